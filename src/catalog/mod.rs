@@ -1,0 +1,10 @@
+//! Tables of facts about NVIDIA's products. Anything above a table's last row is
+//! newer than known, which is never a fault.
+
+pub mod errors;
+pub mod generations;
+pub mod libraries;
+pub mod packages;
+pub mod places;
+pub mod releases;
+pub mod variables;

@@ -1,0 +1,37 @@
+use anyhow::{Context, Result};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+/// Writes to `file`, or to standard output. A reader that has left is no error.
+pub fn write(file: Option<&Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let Some(file) = file.filter(|file| *file != Path::new("-")) else {
+        let mut stdout = std::io::stdout();
+        return match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(error).context("cannot write the output")
+            }
+            _ => Ok(()),
+        };
+    };
+    write_whole(file, bytes.as_ref()).with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// Renames a finished file into place, so that nobody ever reads half of one.
+fn write_whole(file: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let existing = std::fs::metadata(file).ok();
+    if existing.as_ref().is_some_and(|it| !it.is_file())
+        || file.starts_with("/dev") && !file.starts_with("/dev/shm")
+    {
+        return std::fs::OpenOptions::new().append(true).open(file)?.write_all(bytes);
+    }
+    let file = std::fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
+    let directory = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let permissions = existing.map_or(std::fs::Permissions::from_mode(0o666), |it| it.permissions());
+    let temporary =
+        tempfile::Builder::new().prefix(".cuda-doctor-").permissions(permissions).tempfile_in(directory);
+    // The crate's errors name the temporary file, which means nothing to the user.
+    let mut temporary = temporary.map_err(|error| std::io::Error::from(error.kind()))?;
+    temporary.as_file_mut().write_all(bytes)?;
+    temporary.persist(file).map(drop).map_err(|error| error.error)
+}

@@ -1,0 +1,104 @@
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A step of a probe that did not go as it should.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The call or action, such as `cuInit`.
+    pub step: String,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Problem {
+    /// The call returned an error.
+    Code {
+        code: i32,
+        name: String,
+    },
+    /// The loader refused the library, or a function is missing from it.
+    NotLoaded {
+        message: String,
+    },
+    /// The call reported success with an answer that cannot be true.
+    Implausible {
+        answer: String,
+    },
+    NothingWritten,
+    WrongValues {
+        wrong: usize,
+        total: usize,
+        first: String,
+    },
+    GuardOverwritten {
+        words: usize,
+    },
+    Hung {
+        milliseconds: u64,
+    },
+    Crashed {
+        signal: String,
+    },
+    Exited {
+        status: i32,
+    },
+    /// The doctor could not start its child, so nothing is known.
+    NotStarted {
+        reason: String,
+    },
+    /// The deadline came too soon to call the step a hang.
+    OutOfTime,
+}
+
+impl Failure {
+    pub fn new(step: impl Into<String>, problem: Problem) -> Self {
+        let step = step.into();
+        Self { step, problem }
+    }
+
+    pub fn code(&self) -> Option<i32> {
+        match self.problem {
+            Problem::Code { code, .. } => Some(code),
+            _ => None,
+        }
+    }
+
+    /// True when it says nothing about the machine.
+    pub fn is_inconclusive(&self) -> bool {
+        matches!(self.problem, Problem::NotStarted { .. } | Problem::OutOfTime)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} ", self.step)?;
+        match &self.problem {
+            Problem::Code { code, name } => write!(out, "returned {code} ({name})"),
+            Problem::NotLoaded { message } => write!(out, "failed: {message}"),
+            Problem::Implausible { answer } => write!(out, "reported success but gave {answer}"),
+            Problem::NothingWritten => write!(out, "found nothing written"),
+            Problem::WrongValues { wrong, total, first } => {
+                write!(out, "found {wrong} of {total} values wrong, first {first}")
+            }
+            Problem::GuardOverwritten { words } => {
+                write!(out, "found {words} guard words overwritten")
+            }
+            Problem::Hung { milliseconds } => {
+                write!(out, "did not return in {:.1} s", *milliseconds as f64 / 1e3)
+            }
+            Problem::Crashed { signal } => write!(out, "crashed with {signal}"),
+            Problem::Exited { status } => write!(out, "ended the process with status {status}"),
+            Problem::NotStarted { reason } => write!(out, "could not be started: {reason}"),
+            Problem::OutOfTime => write!(out, "was cut short by the deadline"),
+        }
+    }
+}
+
+/// What a library wrote to standard output or error.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Printed {
+    pub step: String,
+    pub text: String,
+}

@@ -1,0 +1,56 @@
+//! What is installed for the kernel, and what the kernel has logged.
+
+use super::{FilePath, Observed, Version};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kernel {
+    /// The NVIDIA module of each installed kernel that has one.
+    pub modules_on_disk: Vec<ModuleFile>,
+    /// Driver versions whose source DKMS holds, as `name/version`.
+    pub dkms: Vec<String>,
+    /// Whether the running kernel has a directory under `/lib/modules`.
+    pub has_module_tree: bool,
+    pub has_headers: bool,
+    pub secure_boot: Option<bool>,
+    /// Places that stop the module from loading, as `path:line`.
+    pub blacklisted_at: Vec<String>,
+    pub fabric_manager: Option<FabricManager>,
+    /// This boot's lines about NVIDIA, module signatures and suspend.
+    pub log: Observed<Vec<LogLine>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModuleFile {
+    pub kernel: String,
+    pub path: FilePath,
+    pub version: Option<Version>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FabricManager {
+    pub version: Option<Version>,
+    pub running: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LogLine {
+    pub seconds_since_boot: u64,
+    pub text: String,
+}
+
+impl Kernel {
+    pub fn log_lines(&self) -> &[LogLine] {
+        self.log.value().map_or(&[], Vec::as_slice)
+    }
+
+    /// The latest line that holds any of `phrases`.
+    pub fn logged(&self, phrases: &[&str]) -> Option<&str> {
+        let lines = self.log_lines().iter().rev();
+        lines.map(|line| line.text.as_str()).find(|text| phrases.iter().any(|phrase| text.contains(phrase)))
+    }
+}

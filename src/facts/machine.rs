@@ -1,0 +1,159 @@
+//! The machine as it stood before any of NVIDIA's code ran.
+
+use super::{FilePath, Observed, Version};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Platform {
+    pub host_name: String,
+    pub user_name: String,
+    pub user_id: u32,
+    pub kernel: String,
+    pub architecture: String,
+    pub distribution: Distribution,
+    pub container: Option<Container>,
+    pub wsl: bool,
+    /// The Jetson Linux release, on a Jetson.
+    pub jetson: Option<String>,
+    /// A scheduler's submit command, such as `sbatch`.
+    pub submit_command: Option<FilePath>,
+    /// A running daemon that starts jobs, such as `slurmd`.
+    pub compute_daemon: Option<String>,
+    pub address_space: Limit,
+}
+
+/// From `/etc/os-release`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Distribution {
+    pub id: String,
+    pub like: Vec<String>,
+    pub version: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Container {
+    Docker,
+    Podman,
+    Kubernetes,
+    Apptainer,
+    Other,
+}
+
+/// A resource limit in bytes; `None` is unlimited.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limit {
+    pub soft: Option<u64>,
+    pub hard: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hardware {
+    /// NVIDIA's GPUs and NVSwitches on the PCI bus.
+    pub pci: Observed<Vec<PciDevice>>,
+    pub module: Option<LoadedModule>,
+    pub uvm_loaded: bool,
+    /// The major number that `/proc/devices` gives nvidia-uvm.
+    pub uvm_major: Option<u32>,
+    pub nodes: Vec<DeviceNode>,
+    /// `/usr/bin/nvidia-modprobe`, which libcuda runs to load modules and make nodes.
+    pub modprobe_helper: Option<ModprobeHelper>,
+}
+
+impl Hardware {
+    pub fn pci_gpus(&self) -> impl Iterator<Item = &PciDevice> {
+        self.pci_devices().filter(|device| !device.is_switch)
+    }
+
+    pub fn nvswitches(&self) -> usize {
+        self.pci_devices().filter(|device| device.is_switch).count()
+    }
+
+    fn pci_devices(&self) -> impl Iterator<Item = &PciDevice> {
+        self.pci.value().into_iter().flatten()
+    }
+
+    pub fn node(&self, path: &str) -> Option<&DeviceNode> {
+        self.nodes.iter().find(|node| node.path.as_str() == path)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PciDevice {
+    pub address: String,
+    pub device_id: u16,
+    pub is_switch: bool,
+    /// The kernel driver bound to it.
+    pub driver: Option<String>,
+    /// False when its configuration space reads as all ones.
+    pub responds: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoadedModule {
+    pub version: Option<Version>,
+    pub flavour: Option<Flavour>,
+    /// The PCI addresses under `/proc/driver/nvidia/gpus`.
+    pub gpus: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Flavour {
+    Open,
+    Proprietary,
+}
+
+impl Flavour {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Proprietary => "proprietary",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeviceNode {
+    pub path: FilePath,
+    /// Major and minor; `None` if it is not a character device.
+    pub numbers: Option<(u32, u32)>,
+    pub mode: u32,
+    pub group: String,
+    pub access: Access,
+}
+
+impl DeviceNode {
+    /// `/dev/nvidia0` and its siblings, and the nodes that WSL2 and Jetson use instead.
+    pub fn is_gpu(&self) -> bool {
+        let numbered = |rest: &str| rest.parse::<u32>().is_ok();
+        self.path.name().strip_prefix("nvidia").is_some_and(numbered)
+            || !self.path.name().starts_with("nvidia")
+    }
+}
+
+/// Whether this user may read and write a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Access {
+    #[default]
+    Allowed,
+    /// EACCES: its mode bits forbid it.
+    Denied,
+    /// EPERM: a device cgroup forbids it.
+    Blocked,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModprobeHelper {
+    pub setuid_root: bool,
+}

@@ -1,0 +1,60 @@
+//! The lines of start-up files that set the variables of interest.
+
+use super::FilePath;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origins {
+    /// In the order in which a login would run them.
+    pub assignments: Vec<Assignment>,
+    pub files_read: usize,
+    /// Files that source themselves, or could not be read.
+    pub troubles: Vec<StartupTrouble>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Assignment {
+    pub file: FilePath,
+    pub line: usize,
+    pub syntax: Syntax,
+    /// The shell whose start-up reads the file.
+    pub shell: String,
+    pub variable: String,
+    /// This assignment alone, without whatever shares its line.
+    pub text: String,
+    /// The value as written, quotes included.
+    pub written: String,
+    /// What it adds, with simple variables followed; `None` for an `unset`.
+    /// A part that only running the file could tell is `*`.
+    pub value: Option<String>,
+    /// Whether the variable's earlier value survives.
+    pub keeps_old_value: bool,
+}
+
+impl Assignment {
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Syntax {
+    /// bash, zsh and sh.
+    #[default]
+    Posix,
+    Csh,
+    Fish,
+    /// `NAME=value` lines that no shell reads, as in `/etc/environment`.
+    Plain,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StartupTrouble {
+    /// As `path` or `path:line`.
+    pub place: String,
+    pub problem: String,
+}

@@ -1,0 +1,80 @@
+//! The kernel's messages about NVIDIA's driver.
+
+use crate::facts::LogLine;
+
+const OF_INTEREST: &[&str] = &[
+    "NVRM",
+    "nvidia",
+    "module is rejected",
+    "key is rejected",
+    "unsigned module loading",
+    "PM: suspend exit",
+];
+
+/// One record of `/dev/kmsg`: `priority,sequence,microseconds,flags;text`.
+/// The driver's messages can span lines, which are joined.
+pub fn parse_record(record: &str) -> Option<LogLine> {
+    let (header, body) = record.split_once(';')?;
+    let text = body.lines().next()?;
+    if !OF_INTEREST.iter().any(|phrase| text.contains(phrase)) {
+        return None;
+    }
+    let mut fields = header.split(',');
+    // Facility 0 is the kernel. Programs can write here too, under other facilities.
+    let from_kernel = fields.next()?.parse::<u32>().ok()? < 8;
+    let microseconds: u64 = fields.nth(1)?.parse().ok()?;
+    let joined = text.replace("\\x0aNVRM:", " ").replace("\\x0a", " ");
+    from_kernel.then(|| LogLine {
+        seconds_since_boot: microseconds / 1_000_000,
+        text: joined.split_whitespace().collect::<Vec<_>>().join(" "),
+    })
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Xid<'a> {
+    /// Without the function digit, as the driver writes it.
+    pub address: &'a str,
+    pub number: u32,
+}
+
+impl Xid<'_> {
+    pub fn is_of(&self, pci_address: &str) -> bool {
+        pci_address.starts_with(&self.address.to_ascii_lowercase())
+    }
+}
+
+/// `NVRM: Xid (PCI:0000:3b:00): 79, pid=…`
+pub fn xid(line: &str) -> Option<Xid<'_>> {
+    let (_, rest) = line.split_once("NVRM: Xid (")?;
+    let (place, rest) = rest.split_once("): ")?;
+    let address = place.trim_start_matches("PCI:").split(' ').next()?;
+    let number = rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+    Some(Xid { address, number })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_are_filtered_and_joined() {
+        let record = "4,812,5300000,-;NVRM: API mismatch: the client\\x0aNVRM: has the version 1.\n DEVICE=x";
+        let line = parse_record(record).unwrap();
+        assert_eq!(line.text, "NVRM: API mismatch: the client has the version 1.");
+        assert_eq!(line.seconds_since_boot, 5);
+        assert_eq!(parse_record("6,1,0,-;eth0: link up"), None);
+        assert_eq!(parse_record("12,1,0,-;NVRM: Xid (PCI:0000:3b:00): 79, forged"), None);
+    }
+
+    #[test]
+    fn xids_in_each_spelling() {
+        for line in [
+            "NVRM: Xid (PCI:0000:3b:00): 79, pid='<unknown>', GPU has fallen off the bus.",
+            "[ 12.3] NVRM: Xid (0000:3B:00): 79, x",
+            "NVRM: Xid (PCI:0000:3b:00 GPU-I:05 GPU-CI:00): 79, x",
+        ] {
+            let found = xid(line).unwrap();
+            assert!(found.number == 79 && found.is_of("0000:3b:00.0"), "{line}");
+        }
+    }
+}

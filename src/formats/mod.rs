@@ -1,0 +1,10 @@
+//! Parsers. They take bytes or text, touch no file, and never panic on bad input.
+
+pub mod elf;
+pub mod embedded_version;
+pub mod kernel_log;
+pub mod ld_cache;
+pub mod modulefile;
+pub mod startup;
+pub mod system_files;
+pub mod visible_devices;

@@ -1,0 +1,143 @@
+//! Kernel modules on disk, what keeps them from loading, and the kernel's log.
+
+use super::machine::running_process;
+use crate::facts::{Environment, FabricManager, FilePath, Kernel, LogLine, ModuleFile, Observed, Version};
+use crate::formats::{elf, embedded_version, kernel_log};
+use crate::host::{fs, process};
+use crate::probe::Reader;
+use crate::text;
+use serde::{Deserialize, Serialize};
+use std::io::{ErrorKind, Read};
+use std::time::{Duration, Instant};
+
+const LOG_LINES_KEPT: usize = 200;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KernelReader {
+    pub release: String,
+    /// Also do what is slow and only explains a failure.
+    pub thorough: bool,
+}
+
+impl Reader for KernelReader {
+    const AREA: &'static str = "kernel";
+    type Output = Kernel;
+
+    fn read(&self) -> Kernel {
+        let dkms = fs::matches("/var/lib/dkms", "nvidia*/[0-9]*").into_iter();
+        let dkms = dkms.filter(|it| is_driver_package(it.parent().name()));
+        let secure_boot = fs::matches("/sys/firmware/efi/efivars", "SecureBoot-*").pop();
+        let kernels = fs::names("/lib/modules");
+        Kernel {
+            modules_on_disk: kernels.iter().filter_map(|kernel| self.module_file(kernel)).collect(),
+            dkms: dkms.map(|it| format!("{}/{}", it.parent().name(), it.name())).collect(),
+            has_module_tree: kernels.contains(&self.release),
+            has_headers: fs::exists(format!("/lib/modules/{}/build", self.release)),
+            // Four bytes of attributes come before the value.
+            secure_boot: secure_boot.and_then(|path| fs::read(path).ok()?.get(4).map(|it| *it == 1)),
+            blacklisted_at: if self.thorough { blacklistings() } else { Vec::new() },
+            fabric_manager: self.thorough.then(fabric_manager).flatten(),
+            log: log(),
+        }
+    }
+}
+
+/// The names that distributions give the main module, as against `nvidia-uvm` or `nvidia-fs`.
+fn is_driver_package(name: &str) -> bool {
+    let mut parts = name.split(['-', '_']);
+    let is_label = |part: &str| {
+        ["current", "open", "tesla", "legacy", "srv"].contains(&part) || part.starts_with(char::is_numeric)
+    };
+    parts.next() == Some("nvidia") && parts.all(is_label)
+}
+
+impl KernelReader {
+    fn module_file(&self, kernel: &str) -> Option<ModuleFile> {
+        let base = FilePath::from("/lib/modules").join(kernel);
+        let index = fs::read(base.join("modules.dep")).unwrap_or_default();
+        let lines =
+            index.split(|byte| *byte == b'\n').filter(|line| memchr::memmem::find(line, b"nvidia").is_some());
+        let indexed = lines.filter_map(|line| Some(base.join(text::from_bytes(line).split_once(':')?.0)));
+        // depmod may not have been run since the module was put there.
+        let patterns = ["*/nvidia*.ko*", "*/*/nvidia*.ko*", "kernel/drivers/video/nvidia*.ko*"];
+        let unindexed = patterns.iter().flat_map(|pattern| fs::matches(&base, pattern));
+        let is_driver =
+            |path: &FilePath| path.name().split_once(".ko").is_some_and(|(name, _)| is_driver_package(name));
+        let path = indexed.chain(unindexed).find(|path| is_driver(path) && fs::exists(path))?;
+        let version = (kernel == self.release).then(|| self.module_version(&path)).flatten();
+        Some(ModuleFile { kernel: kernel.to_owned(), path, version })
+    }
+
+    /// A compressed module takes `modinfo` up to a second to unpack.
+    fn module_version(&self, path: &FilePath) -> Option<Version> {
+        let data = object::ReadCache::new(fs::open(path).ok()?);
+        if let Some(info) = elf::module_info(&data) {
+            return embedded_version::after(&[b"\0", info].concat(), "\0version=");
+        }
+        let modinfo =
+            ["/usr/sbin/modinfo", "/sbin/modinfo"].into_iter().find(|it| self.thorough && fs::exists(*it))?;
+        let mut command = process::command(modinfo, &Environment::default());
+        command.args(["-F", "version"]).arg(path.native());
+        let output = process::run(command, &[], Instant::now() + Duration::from_secs(3)).ok()?;
+        Version::parse(text::from_bytes(&output.stdout).trim())
+    }
+}
+
+fn blacklistings() -> Vec<String> {
+    let mut places = Vec::new();
+    for file in ["/etc/modprobe.d", "/lib/modprobe.d"].into_iter().flat_map(|it| fs::matches(it, "*.conf")) {
+        for (index, line) in fs::text(&file).unwrap_or_default().lines().enumerate() {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            if let ["blacklist", "nvidia"]
+            | ["alias", "nvidia", "off"]
+            | ["install", "nvidia", "/bin/false" | "/bin/true"] = words[..]
+            {
+                places.push(format!("{file}:{}", index + 1));
+            }
+        }
+    }
+    places
+}
+
+fn fabric_manager() -> Option<FabricManager> {
+    const PROGRAM: &str = "/usr/bin/nv-fabricmanager";
+    let running = running_process(&["nv-fabricmanager"]).is_some();
+    if !fs::exists(PROGRAM) {
+        return running.then_some(FabricManager { version: None, running });
+    }
+    let mut command = process::command(PROGRAM, &Environment::default());
+    command.arg("--version");
+    let output = process::run(command, &[], Instant::now() + Duration::from_secs(1)).ok();
+    Some(FabricManager { version: output.and_then(|it| embedded_version::after(&it.stdout, ": ")), running })
+}
+
+fn log() -> Observed<Vec<LogLine>> {
+    let source = FilePath::from("/dev/kmsg");
+    let mut device = match fs::open_any(&source) {
+        Ok(device) => device,
+        Err(error) => return Observed::Unreadable { source, reason: error.kind().to_string() },
+    };
+    let mut bytes = Vec::new();
+    let mut record = [0; 8192];
+    while bytes.len() < 32 << 20 {
+        match device.read(&mut record) {
+            Ok(count @ 1..) => bytes.extend(&record[..count]),
+            // The record was overwritten while we read; the next read goes on after it.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            _ => break,
+        }
+    }
+    let mut lines: Vec<LogLine> =
+        text::from_bytes(&bytes).lines().filter_map(kernel_log::parse_record).collect();
+    // The first lines tell how the module loaded and what failed first; the last, what is failing now.
+    if lines.len() > LOG_LINES_KEPT {
+        let mut seen = std::collections::BTreeSet::new();
+        let middle: Vec<LogLine> =
+            lines.drain(LOG_LINES_KEPT / 2..lines.len() - LOG_LINES_KEPT / 2).collect();
+        let is_new_xid = |line: &LogLine| {
+            kernel_log::xid(&line.text).is_some_and(|it| seen.insert((it.address.to_owned(), it.number)))
+        };
+        lines.splice(LOG_LINES_KEPT / 2..LOG_LINES_KEPT / 2, middle.into_iter().filter(is_new_xid));
+    }
+    Observed::Present(lines)
+}

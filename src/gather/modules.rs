@@ -1,0 +1,96 @@
+//! What each loaded environment module set. The files are read; the module command,
+//! which takes tenths of a second, is asked only where something needs explaining.
+
+use super::module_command::ModuleCommand;
+use super::software::directories;
+use crate::catalog::variables::{self, LIBRARY_PATH};
+use crate::facts::{Directory, Environment, FilePath, Module, ModuleAction, ModuleEffect};
+use crate::formats::modulefile;
+use crate::host::fs;
+use crate::probe::Reader;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ModulesReader {
+    pub environment: Environment,
+    /// Ask about every CUDA module whose file did not tell all.
+    pub thorough: bool,
+}
+
+impl Reader for ModulesReader {
+    const AREA: &'static str = "loaded modules";
+    type Output = Vec<Module>;
+
+    fn read(&self) -> Vec<Module> {
+        let files = self.environment.entries("_LMFILES_");
+        let names = self.environment.entries("LOADEDMODULES").into_iter().enumerate();
+        names
+            .map(|(index, name)| self.module(name, files.get(index).copied().unwrap_or_default().into()))
+            .collect()
+    }
+}
+
+fn is_of_interest(variable: &str) -> bool {
+    variables::is_recorded(variable) && !["LIBRARY_PATH", "HOME"].contains(&variable)
+}
+
+impl ModulesReader {
+    fn module(&self, name: &str, file: FilePath) -> Module {
+        let text = fs::text(&file);
+        let reading =
+            text.map(|text| modulefile::read(&text, file.as_str().ends_with(".lua"), is_of_interest));
+        let reading = reading.unwrap_or_default();
+        let mut module = Module {
+            name: name.to_owned(),
+            file,
+            effects: reading.effects,
+            complete: reading.complete,
+            asked: false,
+        };
+        self.look_into_directories(&mut module);
+        if !module.complete
+            && module.is_about_cuda()
+            && (self.thorough || self.has_several_toolkits() || self.seems_undone(&module))
+            && let Some(command) = ModuleCommand::of(&self.environment)
+            && let Some(shown) = command.show(name, &self.environment)
+        {
+            module.effects = modulefile::read(&shown, command.is_lmod, is_of_interest).effects;
+            (module.complete, module.asked) = (true, true);
+            self.look_into_directories(&mut module);
+        }
+        module
+    }
+
+    /// Other modules' directories matter only once they are lost, so most are never touched.
+    fn look_into_directories(&self, module: &mut Module) {
+        let about_cuda = module.is_about_cuda();
+        for ModuleEffect { action, variable, value, directory } in &mut module.effects {
+            let adds_path = matches!(action, ModuleAction::Prepend | ModuleAction::Append)
+                && ["PATH", LIBRARY_PATH].contains(&&**variable);
+            if adds_path && (about_cuda || !self.environment.has_entry(variable, value)) {
+                *directory = directories::inspect(variable, value.clone());
+            }
+        }
+    }
+
+    fn has_several_toolkits(&self) -> bool {
+        let names =
+            self.environment.entries("LOADEDMODULES").into_iter().filter_map(|it| it.split('/').next());
+        names.filter(|name| name.to_ascii_lowercase().contains("cuda")).count() > 1
+    }
+
+    /// Lmod keeps its own list of each path's entries. Otherwise, a path with nothing
+    /// of CUDA's on it is suspicious while a CUDA module is loaded.
+    fn seems_undone(&self, module: &Module) -> bool {
+        ["PATH", LIBRARY_PATH].into_iter().any(|variable| {
+            let counted = self.environment.get(&format!("__LMOD_REF_COUNT_{variable}")).unwrap_or_default();
+            let mut counted = counted.split(';').filter_map(|pair| Some(pair.rsplit_once(':')?.0));
+            let entries = self.environment.entries(variable);
+            let mut present =
+                entries.iter().filter_map(|entry| directories::inspect(variable, (*entry).into()));
+            let known = module.effects.iter().any(|effect| effect.variable == variable);
+            counted.any(|entry| !entries.contains(&entry))
+                || (!known && !present.any(|it| Directory::holds_cuda(&it)))
+        })
+    }
+}

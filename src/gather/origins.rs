@@ -1,0 +1,199 @@
+//! Follows the start-up files as a login would, noting each line that sets a
+//! variable of interest. The files are read and never run.
+
+use crate::catalog::variables::{self, LIBRARY_PATH};
+use crate::facts::{Assignment, Environment, FilePath, Origins, StartupTrouble, Syntax};
+use crate::formats::startup::{self, Statement, UNKNOWN};
+use crate::host::fs;
+use crate::probe::Reader;
+use crate::text;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, HashMap};
+use std::io::ErrorKind;
+
+const MOST_FILES: usize = 500;
+const MOST_ASSIGNMENTS: usize = 2000;
+const FILE_LIMIT: u64 = 1 << 20;
+/// Encloses a list variable's name where its earlier value would stand.
+const OLD_VALUE: char = '\u{2}';
+
+/// Each shell's files in its own order. `a|b` is the first that exists.
+#[rustfmt::skip]
+const SHELLS: &[(&str, Syntax, &[&str])] = &[
+    ("fish", Syntax::Fish, &["/etc/fish/conf.d/*.fish", "$XDG_CONFIG_HOME/fish/conf.d/*.fish", "/etc/fish/config.fish", "$XDG_CONFIG_HOME/fish/config.fish"]),
+    ("tcsh", Syntax::Csh, &["/etc/csh.cshrc", "/etc/csh.login", "/etc/profile.d/*.csh", "~/.tcshrc|~/.cshrc", "~/.login"]),
+    ("zsh", Syntax::Posix, &[
+        "/etc/zsh/zshenv|/etc/zshenv", "$ZDOTDIR/.zshenv", "/etc/zsh/zprofile|/etc/zprofile", "/etc/profile.d/*.sh", "$ZDOTDIR/.zprofile",
+        "/etc/zsh/zshrc|/etc/zshrc", "$ZDOTDIR/.zshrc", "/etc/zsh/zlogin|/etc/zlogin", "$ZDOTDIR/.zlogin",
+    ]),
+    ("bash", Syntax::Posix, &[
+        "/etc/profile", "/etc/profile.d/*.sh", "/etc/bash.bashrc|/etc/bashrc", "~/.bash_profile|~/.bash_login|~/.profile", "~/.bashrc", "$BASH_ENV",
+    ]),
+];
+
+const ANY_SHELL: &[&str] =
+    &["/.singularity.d/env/*.sh", "$CONDA_PREFIX/etc/conda/activate.d/*.sh", "$VIRTUAL_ENV/bin/activate"];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OriginsReader {
+    pub environment: Environment,
+}
+
+impl Reader for OriginsReader {
+    const AREA: &'static str = "start-up files";
+    type Output = Origins;
+
+    /// `SHELL` need not be the running shell, so all are read, and the user's own last.
+    fn read(&self) -> Origins {
+        let own = self.environment.path("SHELL").unwrap_or_default();
+        let own = if own.name() == "csh" { "tcsh" } else { own.name() };
+        let mut shells = SHELLS.to_vec();
+        shells.sort_by_key(|(name, ..)| *name == own);
+        let mut origins = Origins::default();
+        for (index, (shell, syntax, files)) in shells.iter().enumerate() {
+            let mut walk = Walk::new(&self.environment, shell, &mut origins);
+            let is_own = index + 1 == shells.len();
+            if is_own {
+                walk.start_at("/etc/environment", Syntax::Plain);
+            }
+            files.iter().for_each(|files| walk.start_at(files, *syntax));
+            if is_own {
+                ANY_SHELL.iter().for_each(|files| walk.start_at(files, Syntax::Posix));
+            }
+        }
+        origins
+    }
+}
+
+struct Walk<'a> {
+    environment: &'a Environment,
+    shell: &'a str,
+    origins: &'a mut Origins,
+    /// A loop's variable has several values.
+    variables: HashMap<String, Vec<String>>,
+    visited: BTreeSet<FilePath>,
+    open: Vec<FilePath>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(environment: &'a Environment, shell: &'a str, origins: &'a mut Origins) -> Self {
+        let mut variables = HashMap::new();
+        for (name, below_home) in [("ZDOTDIR", ""), ("XDG_CONFIG_HOME", "/.config")] {
+            let default = environment.non_empty("HOME").map(|home| format!("{home}{below_home}"));
+            let value = environment.non_empty(name).map(str::to_owned).or(default);
+            variables.extend(value.map(|value| (name.to_owned(), vec![value])));
+        }
+        Self { environment, shell, origins, variables, visited: BTreeSet::new(), open: Vec::new() }
+    }
+
+    fn start_at(&mut self, choices: &str, syntax: Syntax) {
+        let files =
+            choices.split('|').map(|word| self.files_named(word, Syntax::Posix)).find(|it| !it.is_empty());
+        files.into_iter().flatten().for_each(|file| self.read(&file, syntax, None));
+    }
+
+    fn files_named(&self, word: &str, syntax: Syntax) -> Vec<FilePath> {
+        let known = self
+            .values(word, syntax)
+            .into_iter()
+            .filter(|it| !it.is_empty() && !it.contains([UNKNOWN, OLD_VALUE]));
+        let files = known.flat_map(|name| {
+            // A login starts in the home directory.
+            let base = if name.starts_with('/') { Some("/".into()) } else { self.environment.path("HOME") };
+            let literal =
+                base.iter().map(|base| base.join(name.trim_start_matches('/'))).find(|it| fs::exists(it));
+            literal
+                .map_or_else(|| base.map(|base| fs::matches(base, &name)).unwrap_or_default(), |it| vec![it])
+        });
+        files.collect()
+    }
+
+    /// What `word` expands to, once for each turn of a loop whose variable it uses.
+    fn values(&self, word: &str, syntax: Syntax) -> Vec<String> {
+        let used =
+            self.variables.iter().filter(|(name, values)| values.len() > 1 && word.contains(name.as_str()));
+        let turns = used.map(|(_, values)| values.len()).max().unwrap_or(1);
+        let expand = |turn: usize| {
+            startup::expand(word, syntax, &|name| match (name, self.variables.get(name)) {
+                ("PATH" | "path", _) => Some(format!("{OLD_VALUE}PATH{OLD_VALUE}")),
+                (LIBRARY_PATH | "LD_PRELOAD", _) => Some(format!("{OLD_VALUE}{name}{OLD_VALUE}")),
+                (_, Some(values)) => values.get(turn).or(values.first()).cloned(),
+                (_, None) => self.environment.get(name).map(str::to_owned),
+            })
+        };
+        text::distinct((0..turns).map(expand))
+    }
+
+    fn read(&mut self, file: &FilePath, syntax: Syntax, sourced_at: Option<String>) {
+        let real = fs::real(file).unwrap_or_else(|| file.clone());
+        if self.open.contains(&real) {
+            return self.note(
+                sourced_at.unwrap_or_default(),
+                format!("sources {file}, which is already being read"),
+            );
+        }
+        if self.origins.files_read >= MOST_FILES || !self.visited.insert(real.clone()) {
+            return;
+        }
+        let text = match fs::read_start(file, FILE_LIMIT) {
+            Ok(bytes) => text::from_bytes(&bytes),
+            Err(error) if error.kind() == ErrorKind::TimedOut || real.as_str() == "/dev/null" => return,
+            Err(error) => return self.note(file.to_string(), format!("could not be read: {error}")),
+        };
+        self.origins.files_read += 1;
+        self.open.push(real);
+        for (line, statement) in startup::statements(&text, syntax) {
+            let place = Assignment {
+                file: file.clone(),
+                line,
+                syntax,
+                shell: self.shell.to_owned(),
+                ..Default::default()
+            };
+            self.follow(statement, place);
+        }
+        self.open.pop();
+    }
+
+    fn note(&mut self, place: String, problem: String) {
+        let trouble = StartupTrouble { place, problem };
+        if !self.origins.troubles.contains(&trouble) {
+            self.origins.troubles.push(trouble);
+        }
+    }
+
+    fn follow(&mut self, statement: Statement, place: Assignment) {
+        let syntax = place.syntax;
+        match statement {
+            Statement::Source(word) => {
+                for file in self.files_named(&word, syntax) {
+                    self.read(&file, syntax, Some(place.place()));
+                }
+            }
+            Statement::Loop { name, words } => {
+                let values = words.iter().flat_map(|word| self.values(word, syntax)).take(64).collect();
+                self.variables.insert(name, values);
+            }
+            Statement::Unset { name, text } => self.record(Assignment { variable: name, text, ..place }),
+            Statement::Assign { name, words, adds, text } => {
+                let values: Vec<String> = words.iter().flat_map(|word| self.values(word, syntax)).collect();
+                let value = values.join(":");
+                let written = words.join(" ");
+                // A substitution that mentions the variable probably filters it.
+                let keeps_old_value = adds
+                    || value.contains(&format!("{OLD_VALUE}{name}{OLD_VALUE}"))
+                    || (value.contains(UNKNOWN) && written.contains(&name));
+                let added: String = value.split(OLD_VALUE).step_by(2).collect();
+                self.variables.insert(name.clone(), vec![value]);
+                let value = Some(added.replace(UNKNOWN, "*"));
+                self.record(Assignment { variable: name, text, written, value, keeps_old_value, ..place });
+            }
+        }
+    }
+
+    fn record(&mut self, assignment: Assignment) {
+        if variables::is_recorded(&assignment.variable) && self.origins.assignments.len() < MOST_ASSIGNMENTS {
+            self.origins.assignments.push(assignment);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Finds the CUDA files that an environment can reach. It looks in known places only.
+
+mod configured;
+pub mod directories;
+mod drivers;
+mod runtime;
+mod toolkits;
+
+use super::machine::running_process;
+use crate::catalog::libraries::{self, DRIVER, DRIVER_LINK_NAME, NVML, PTX_COMPILER};
+use crate::catalog::places::DEFAULT_TOOLKIT;
+use crate::facts::{Environment, FilePath, Module, Software};
+use crate::host::fs;
+use crate::loader::Loader;
+use crate::probe::Reader;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SoftwareReader {
+    pub environment: Environment,
+    pub modules: Vec<Module>,
+    /// Also look into conda environments that are not active.
+    pub everywhere: bool,
+}
+
+impl Reader for SoftwareReader {
+    const AREA: &'static str = "installed software";
+    type Output = Software;
+
+    fn read(&self) -> Software {
+        let environment = &self.environment;
+        let loader = Loader::new(environment);
+        let mut names = loader.names(libraries::is_soname);
+        names.extend([DRIVER, DRIVER_LINK_NAME, NVML, "libnvidia-ml.so", PTX_COMPILER].map(String::from));
+        let mut searches: Vec<_> = names.iter().map(|name| loader.search(name)).collect();
+        searches.sort_by_key(|search| libraries::rank(&search.name));
+
+        let mut software = Software {
+            libraries: searches,
+            nvidia_smi: super::program_directories(environment)
+                .find_map(|it| fs::program_in(&it, "nvidia-smi")),
+            configured: configured::read(&loader),
+            directories: directories::of_environment(environment),
+            dangling_default: fs::link_target(DEFAULT_TOOLKIT).filter(|_| !fs::exists(DEFAULT_TOOLKIT)),
+            modules: self.modules.clone(),
+            mps_orphaned: mps_orphaned(environment),
+            ..Default::default()
+        };
+        toolkits::find(&mut software, environment, &loader, self.everywhere);
+        software.unreached_drivers = drivers::unreached(&software, environment, &loader);
+        software.runtime = runtime::choose(&software, &loader);
+        software
+    }
+}
+
+fn mps_orphaned(environment: &Environment) -> bool {
+    let directory = environment.path("CUDA_MPS_PIPE_DIRECTORY");
+    fs::exists(directory.unwrap_or(FilePath::from("/tmp/nvidia-mps")).join("control"))
+        && running_process(&["nvidia-cuda-mps-control"]).is_none()
+}

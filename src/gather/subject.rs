@@ -1,0 +1,185 @@
+//! Environments other than the doctor's own: a login's, or a module's.
+
+use super::module_command::ModuleCommand;
+use crate::catalog::variables::{LIBRARY_PATH, VISIBLE_DEVICES};
+use crate::facts::{Environment, FilePath, Job, SCHEDULERS};
+use crate::formats::system_files;
+use crate::host::{fs, process};
+use crate::probe::{Reader, Session};
+use crate::text;
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use std::process::Command;
+use std::time::Instant;
+
+/// Start-up files may print anything, so the variables follow a mark.
+const PRINT_ENVIRONMENT: &str =
+    "/usr/bin/printf 'cuda-doctor-%s\\0' environment; /usr/bin/env -0; /usr/bin/printf 'cuda-doctor-%s' end";
+const START_MARK: &str = "cuda-doctor-environment\0";
+const END_MARK: &str = "cuda-doctor-end";
+
+const LOGIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ModuleCommandReader(Environment);
+
+impl Reader for ModuleCommandReader {
+    const AREA: &'static str = "module command";
+    type Output = Option<ModuleCommand>;
+
+    fn read(&self) -> Self::Output {
+        ModuleCommand::of(&self.0)
+    }
+}
+
+/// What every new environment keeps: who the user is, and the job's hold on its GPUs.
+fn essentials(environment: &Environment) -> Environment {
+    let in_job = Job::of(environment).is_some();
+    let mut kept = environment.only(|name| {
+        ["HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR"].contains(&name)
+            || (in_job && (name == VISIBLE_DEVICES || name.starts_with("SLURM")))
+            || SCHEDULERS.iter().any(|it| it.markers.contains(&name) || it.gpu_variables.contains(&name))
+    });
+    kept.set("PATH", LOGIN_PATH);
+    kept
+}
+
+/// In a job, no start-up file or module may lead the canary to another job's GPU.
+fn confined(mut environment: Environment, original: &Environment) -> Environment {
+    if let (Some(_), Some(granted)) = (Job::of(original), original.get(VISIBLE_DEVICES)) {
+        let is_granted = |entry: &str| entry.is_empty() || granted.split(',').any(|it| it == entry);
+        if !environment.get(VISIBLE_DEVICES).is_some_and(|it| it.split(',').all(is_granted)) {
+            environment.set(VISIBLE_DEVICES, granted);
+        }
+    }
+    environment
+}
+
+/// The environment that an interactive login would give. This runs the start-up files.
+pub fn login(session: &Session, own: &Environment) -> Result<Environment> {
+    let mut start = essentials(own);
+    let passwd = fs::text("/etc/passwd").unwrap_or_default();
+    let name = system_files::name_of_id(&passwd, rustix::process::geteuid().as_raw());
+    let account: Vec<&str> = name
+        .and_then(|name| system_files::field(&passwd, name, ':'))
+        .unwrap_or_default()
+        .split(':')
+        .collect();
+    // cron sets SHELL to /bin/sh whatever the user's own shell is.
+    let shell = own.non_empty("SHELL").filter(|it| *it != "/bin/sh").or(account.get(5).copied());
+    let shell = FilePath::from(
+        shell.filter(|it| !it.ends_with("nologin") && !it.ends_with("false")).unwrap_or("/bin/bash"),
+    );
+    start.set("SHELL", shell.as_str());
+    start.set("TERM", "dumb");
+    if let (None, Some(home)) = (own.non_empty("HOME"), account.get(4)) {
+        start.set("HOME", *home);
+    }
+    for line in fs::text("/etc/environment").unwrap_or_default().lines().filter(|line| !line.starts_with('#'))
+    {
+        if let Some((name, value)) = line.trim_start_matches("export ").split_once('=') {
+            start.set(name.trim(), value.trim().trim_matches(['"', '\'']));
+        }
+    }
+    let mut command = process::command(shell.native(), &start);
+    // tcsh is a login shell only with no other argument, so it takes its command as input.
+    let input = if shell.name().ends_with("csh") {
+        command.arg("-l");
+        format!("{PRINT_ENVIRONMENT}\n")
+    } else {
+        command.args(["-l", "-i", "-c", PRINT_ENVIRONMENT]);
+        String::new()
+    };
+    session.show_step(&format!("logging in with {shell}"));
+    let found =
+        printed_by(command, &input, session).with_context(|| format!("cannot log in with {shell}"))?;
+    Ok(confined(found, own))
+}
+
+/// The site's module command, and a clean environment in which it works.
+pub struct ModuleSite {
+    command: ModuleCommand,
+    clean: Environment,
+}
+
+impl ModuleSite {
+    pub fn find(session: &Session, own: &Environment) -> Result<Self> {
+        let find = |environment: &Environment| {
+            session.read(&ModuleCommandReader(environment.clone())).ok().flatten()
+        };
+        // Under cron, only a login sets the module system up.
+        let found = find(own).map(|command| (command, own.clone())).or_else(|| {
+            let login = login(session, own).ok()?;
+            Some((find(&login)?, login))
+        });
+        let (command, source) = found.context(
+            "no module command: neither LMOD_CMD nor MODULES_CMD names a program that this user may run, here or after a login",
+        )?;
+        let is_setting = |name: &str| {
+            ["LMOD_", "MODULE"].iter().any(|prefix| name.starts_with(prefix))
+                && !name.starts_with("LMOD_FAMILY")
+                && !name.starts_with("MODULES_LM")
+        };
+        let mut clean = essentials(own);
+        source.only(is_setting).iter().for_each(|(name, value)| clean.set(name, value));
+        // Some platforms reach the driver only through this variable, with no module's help.
+        let platform_directories = source.entries(LIBRARY_PATH).into_iter();
+        let kept: Vec<&str> = platform_directories
+            .filter(|it| crate::catalog::places::DRIVER_DIRECTORIES.contains(it))
+            .collect();
+        if !kept.is_empty() {
+            clean.set(LIBRARY_PATH, kept.join(":"));
+        }
+        Ok(Self { command, clean })
+    }
+
+    /// Loads on top of `environment` rather than into a clean one.
+    pub fn starting_from(self, environment: Environment) -> Self {
+        Self { clean: environment, ..self }
+    }
+
+    pub fn available(&self, session: &Session) -> Result<Vec<String>> {
+        session.show_step("listing modules");
+        let listed = self.command.available(&self.clean, session.deadline());
+        listed.with_context(|| format!("{} could not list the modules", self.command.program))
+    }
+
+    /// Loads `names` in order, as a shell would.
+    pub fn load(&self, session: &Session, names: &[String]) -> Result<Environment> {
+        // Environment Modules exits 0 on failure, and says so in the code that it prints.
+        let script = format!(
+            r#"for name; do code=$("$0" sh load "$name") && eval "$code" || exit; done; {PRINT_ENVIRONMENT}"#
+        );
+        let mut command = process::command("/bin/sh", &self.clean);
+        command
+            .args(["-c", &script])
+            .arg(self.command.program.native())
+            .args(names.iter().map(|it| text::to_os(it)));
+        let loaded =
+            printed_by(command, "", session).with_context(|| format!("cannot load {}", text::list(names)))?;
+        if loaded.non_empty("LOADEDMODULES").is_none() {
+            bail!("cannot load {}: the module command loaded nothing", text::list(names));
+        }
+        Ok(confined(loaded, &self.clean))
+    }
+}
+
+fn printed_by(command: Command, input: &str, session: &Session) -> Result<Environment> {
+    let patience = session.remaining() / 2;
+    let output = process::run(command, input.as_bytes(), Instant::now() + patience)?;
+    let stdout = text::from_bytes(&output.stdout);
+    if let Some((variables, _)) =
+        stdout.split_once(START_MARK).and_then(|(_, rest)| rest.rsplit_once(END_MARK))
+    {
+        return Ok(variables.split('\0').filter_map(|pair| pair.split_once('=')).collect());
+    }
+    if output.ending.is_none() {
+        bail!("it did not finish in {:.1} s", patience.as_secs_f64());
+    }
+    let stderr = text::from_bytes(&output.stderr);
+    let words: Vec<&str> = stderr.split_whitespace().take(45).collect();
+    bail!(
+        "{}",
+        if words.is_empty() { "it ended early, and printed no reason".to_owned() } else { words.join(" ") }
+    )
+}

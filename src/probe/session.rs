@@ -1,0 +1,71 @@
+use crate::facts::FilePath;
+use crate::text;
+use indicatif::{ProgressBar, ProgressStyle};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// What all the children of one run share: its deadline, the paths known to stall,
+/// and the spinner.
+pub struct Session {
+    started: Instant,
+    timeout: Mutex<Duration>,
+    stalled: Mutex<Vec<FilePath>>,
+    spinner: ProgressBar,
+}
+
+impl Session {
+    /// With `spinner`, a slow step is named on standard error if that is a terminal.
+    pub fn new(timeout: Duration, spinner: bool) -> Self {
+        let spinner = match spinner {
+            true => ProgressBar::new_spinner(),
+            false => ProgressBar::hidden(),
+        };
+        if let Ok(style) = ProgressStyle::with_template("{spinner} {prefix}{wide_msg}") {
+            spinner.set_style(style.tick_chars("|/-\\ "));
+        }
+        Self { started: Instant::now(), timeout: timeout.into(), stalled: Mutex::default(), spinner }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        *self.timeout.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set_timeout(&self, timeout: Duration) {
+        *self.timeout.lock().unwrap_or_else(PoisonError::into_inner) = timeout;
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.started + self.timeout()
+    }
+
+    pub fn remaining(&self) -> Duration {
+        self.deadline().saturating_duration_since(Instant::now())
+    }
+
+    pub fn stalled(&self) -> Vec<FilePath> {
+        self.stalled.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn note_stall(&self, path: FilePath) {
+        let mut stalled = self.stalled.lock().unwrap_or_else(PoisonError::into_inner);
+        if !stalled.contains(&path) {
+            stalled.push(path);
+        }
+    }
+
+    /// Says what the steps that follow are for, such as trying a fix.
+    pub fn set_purpose(&self, purpose: &str) {
+        self.spinner.set_prefix(format!("{}: ", text::visible(purpose)));
+    }
+
+    pub fn show_step(&self, step: &str) {
+        self.spinner.set_message(text::visible(step));
+        self.spinner.tick();
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.spinner.finish_and_clear();
+    }
+}

@@ -1,0 +1,110 @@
+//! The parent's side of a probe.
+
+use super::child::{FLAG, STEP_MARK};
+use super::{Session, Task};
+use crate::facts::{Environment, Failure, Printed, Problem};
+use crate::host::channel::Message;
+use crate::host::process::{self, Answer, Ending, Supervised};
+use crate::host::signals;
+use crate::text;
+use serde::Serialize;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// A step that has run this long is shown, and may be called a hang if it is cut off.
+const SLOW: Duration = Duration::from_millis(300);
+const PRINTED_LIMIT: usize = 400;
+
+pub struct Probe<'a, T: Task> {
+    session: &'a Session,
+    process: Result<Supervised, String>,
+    messages: VecDeque<Message<T::Event>>,
+    ending: Option<Ending>,
+    done: bool,
+    step: String,
+    step_started: Instant,
+}
+
+pub enum Next<Event> {
+    Event(Event),
+    Done,
+    Interrupted(Failure),
+}
+
+impl<'a, T: Task> Probe<'a, T> {
+    pub fn start(task: &T, environment: &Environment, session: &'a Session) -> Self {
+        let mut command = process::own_command(environment);
+        command.args([FLAG, T::NAME]);
+        let mut probe = Self {
+            session,
+            process: Supervised::spawn(command, Answer::OwnPipe).map_err(|error| error.to_string()),
+            messages: VecDeque::new(),
+            ending: None,
+            done: false,
+            step: format!("starting the {} probe", T::NAME),
+            step_started: Instant::now(),
+        };
+        probe.send(task);
+        probe
+    }
+
+    pub fn send(&mut self, message: &impl Serialize) {
+        if let (Ok(process), Ok(line)) = (&mut self.process, serde_json::to_string(message)) {
+            process.send(format!("{line}\n").as_bytes());
+        }
+        self.step_started = Instant::now();
+    }
+
+    /// Waits for the next event. `give_up_at` is told when the current step began.
+    pub fn next(&mut self, give_up_at: impl Fn(Instant) -> Instant) -> Next<T::Event> {
+        loop {
+            while let Some(message) = self.messages.pop_front() {
+                match message {
+                    Message::Step(step) => (self.step, self.step_started) = (step, Instant::now()),
+                    Message::Event(event) => return Next::Event(event),
+                    Message::Done => self.done = true,
+                }
+            }
+            let waited = self.step_started.elapsed();
+            let patience = give_up_at(self.step_started).saturating_duration_since(Instant::now());
+            let problem = match (&mut self.process, self.ending) {
+                (Err(reason), _) => Problem::NotStarted { reason: reason.clone() },
+                (_, Some(_)) if self.done => return Next::Done,
+                (_, Some(Ending::Exited(status))) => Problem::Exited { status },
+                (_, Some(Ending::Signalled(signal))) => Problem::Crashed { signal: signals::name(signal) },
+                _ if patience.is_zero() && waited < SLOW => Problem::OutOfTime,
+                _ if patience.is_zero() => Problem::Hung { milliseconds: waited.as_millis() as u64 },
+                (Ok(process), None) => {
+                    if waited >= SLOW {
+                        self.session.show_step(&self.step);
+                    }
+                    self.ending = process.pump(patience);
+                    self.messages.extend(take_messages(&mut process.answer.bytes));
+                    continue;
+                }
+            };
+            return Next::Interrupted(Failure::new(&self.step, problem));
+        }
+    }
+
+    /// Ends the child, and returns what its libraries printed.
+    pub fn finish(self) -> Vec<Printed> {
+        let Ok(process) = &self.process else { return Vec::new() };
+        let noise = format!("start-up\n{}", text::from_bytes(&process.noise.bytes));
+        let printed = noise.split(STEP_MARK).filter_map(|piece| {
+            let (step, output) = piece.split_once('\n')?;
+            let words: Vec<&str> = output.split_whitespace().take(PRINTED_LIMIT).collect();
+            let text: String = words.join(" ").chars().take(PRINTED_LIMIT).collect();
+            (!text.is_empty()).then(|| Printed { step: step.to_owned(), text })
+        });
+        printed.take(8).collect()
+    }
+}
+
+fn take_messages<Event: serde::de::DeserializeOwned>(bytes: &mut Vec<u8>) -> Vec<Message<Event>> {
+    let Some(end) = memchr::memrchr(b'\n', bytes) else { return Vec::new() };
+    let lines = bytes[..end].split(|byte| *byte == b'\n');
+    let messages = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+    bytes.drain(..=end);
+    messages
+}

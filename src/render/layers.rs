@@ -1,0 +1,220 @@
+//! One line for each layer of the stack, and the verdict in words.
+
+use super::style::Mark;
+use crate::catalog::generations;
+use crate::facts::*;
+use crate::rules::{Diagnosis, Launch, Layer, Severity, Verdict};
+use crate::text;
+
+pub struct Row {
+    pub name: &'static str,
+    pub mark: Mark,
+    pub detail: String,
+}
+
+/// Layers that mean nothing on this machine are left out.
+pub fn rows(facts: &Facts, diagnosis: &Diagnosis) -> Vec<Row> {
+    let on_gpu_node = |line| Some(line).filter(|_| facts.is_gpu_node());
+    let layers = [
+        ("GPU", Layer::Gpu, Some(gpus(facts))),
+        ("Kernel", Layer::Kernel, on_gpu_node(kernel(facts))),
+        ("Driver", Layer::Driver, Some(driver(facts))),
+        ("Runtime", Layer::Runtime, Some(runtime(facts))),
+        ("Toolkit", Layer::Toolkit, Some(toolkit(facts))),
+        ("Launch", Layer::Launch, on_gpu_node(launch(facts, diagnosis))),
+    ];
+    let rows = layers.into_iter().filter_map(|(name, layer, line)| {
+        let (own_mark, detail) = line?;
+        let worst = diagnosis.findings.iter().find(|it| it.layer == layer && it.severity != Severity::Info);
+        let mark = worst.filter(|_| own_mark != Mark::Bad).map_or(own_mark, |it| it.severity.into());
+        Some(Row { name, mark, detail: text::visible(&detail) })
+    });
+    rows.collect()
+}
+
+type Line = (Mark, String);
+
+fn gpus(facts: &Facts) -> Line {
+    let named = |name: &str, capability: &Option<Version>| match capability {
+        Some(it) => format!("{name} (sm_{}{})", it.major(), it.minor()),
+        None => name.to_owned(),
+    };
+    let by_cuda = facts
+        .cuda
+        .gpus
+        .iter()
+        .filter(|gpu| !gpu.name.is_empty())
+        .map(|gpu| named(&gpu.name, &gpu.compute_capability));
+    let by_nvml = facts
+        .nvml
+        .gpus
+        .iter()
+        .filter(|gpu| !gpu.name.is_empty())
+        .map(|gpu| named(&gpu.name, &gpu.compute_capability));
+    let by_pci = facts.hardware.pci_gpus().map(|gpu| {
+        let generation = generations::of_pci_id(gpu.device_id).map(|it| format!("{} ", it.name));
+        format!("NVIDIA {}GPU (10de:{:04x})", generation.unwrap_or_default(), gpu.device_id)
+    });
+    let sources: [Vec<String>; 3] = [by_cuda.collect(), by_nvml.collect(), by_pci.collect()];
+    let Some(names) = sources.into_iter().find(|names| !names.is_empty()) else {
+        return match facts.capture.role {
+            _ if facts.has_gpu() => (Mark::Good, "present".to_owned()),
+            Role::Login => (Mark::Untested, "none, as expected on a login node".to_owned()),
+            Role::Compute => (Mark::Untested, "none found".to_owned()),
+        };
+    };
+    let kinds =
+        text::distinct(&names).into_iter().map(|kind| match names.iter().filter(|it| *it == kind).count() {
+            1 => kind.clone(),
+            count => format!("{count} x {kind}"),
+        });
+    let hidden = facts.gpu_count().saturating_sub(names.len());
+    let hidden = if hidden > 0 { format!("; {hidden} more not visible here") } else { String::new() };
+    (Mark::Good, kinds.collect::<Vec<_>>().join(", ") + &hidden)
+}
+
+fn kernel(facts: &Facts) -> Line {
+    let flavour =
+        facts.hardware.module.as_ref().and_then(|it| it.flavour).map(|it| format!(", {}", it.name()));
+    match (facts.module_version(), &facts.platform.jetson) {
+        (Some(version), _) => (Mark::Good, format!("module {version}{}", flavour.unwrap_or_default())),
+        (None, Some(release)) => (Mark::Good, format!("Jetson Linux {release}")),
+        _ if facts.platform.wsl => (Mark::Good, "WSL2, with the driver in Windows".to_owned()),
+        _ if facts.cuda.driver.initialised || facts.hardware.module.is_some() => {
+            (Mark::Good, "module loaded, version not visible here".to_owned())
+        }
+        _ => (Mark::Untested, "no module loaded".to_owned()),
+    }
+}
+
+fn driver(facts: &Facts) -> Line {
+    let seen = &facts.cuda.driver;
+    let Some(file) = facts.driver_in_use().map(|it| &it.file) else {
+        return match &seen.mapped {
+            Some(path) => (if seen.initialised { Mark::Good } else { Mark::Untested }, path.to_string()),
+            None => (
+                if facts.is_gpu_node() { Mark::Bad } else { Mark::Untested },
+                "libcuda.so.1 not found".to_owned(),
+            ),
+        };
+    };
+    let what = match (&seen.cuda_version, &file.version) {
+        (Some(cuda), Some(version)) => format!("{version} (CUDA {cuda})"),
+        (Some(cuda), None) => format!("for CUDA {cuda}"),
+        (None, _) => format!("({})", file.describe()),
+    };
+    let mark = if seen.initialised || (seen.failure.is_none() && seen.mapped.is_some()) {
+        Mark::Good
+    } else {
+        Mark::Untested
+    };
+    (mark, format!("libcuda.so.1 {what} from {}", file.path.parent()))
+}
+
+fn runtime(facts: &Facts) -> Line {
+    let Some(choice) = &facts.software.runtime else {
+        return (Mark::Untested, "no libcudart on the search path; most programs bring their own".to_owned());
+    };
+    let version = facts
+        .runtime_version()
+        .map_or_else(|| format!("libcudart ({})", choice.file.describe()), String::from);
+    let place = choice.file.path.parent();
+    match &facts.cuda.runtime {
+        Some(seen) if seen.failure.is_none() => (Mark::Good, format!("{version} from {place}")),
+        Some(_) if facts.cuda.driver.initialised => (Mark::Bad, format!("{version} from {place}")),
+        None if choice.untrusted => (Mark::Untested, format!("{version} from {place}, not loaded as root")),
+        _ => (Mark::Untested, format!("{version} from {place}, not tested: needs the driver")),
+    }
+}
+
+fn toolkit(facts: &Facts) -> Line {
+    let software = &facts.software;
+    let Some(nvcc) = software.compilers.first() else {
+        let others = software.toolkits.iter().filter(|it| it.nvcc.is_some()).map(|it| &it.root);
+        return match text::list(others.take(3)) {
+            others if others.is_empty() => (Mark::Untested, "no nvcc; only compiling needs one".to_owned()),
+            others => (Mark::Untested, format!("no nvcc on PATH; there is one in {others}")),
+        };
+    };
+    let directory = nvcc.path.parent();
+    let module =
+        software.modules.iter().rfind(|module| module.added().any(|it| it.entry.same_as(&directory)));
+    let source = module.map_or(directory.to_string(), |module| format!("module {}", module.name));
+    let version = nvcc.version.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
+    (Mark::Good, format!("nvcc{version} from {source}"))
+}
+
+fn launch(facts: &Facts, diagnosis: &Diagnosis) -> Line {
+    let gpus = &facts.cuda.gpus;
+    let of_all = |count: usize| format!("{count} of {}", text::count(gpus.len(), "GPU"));
+    let routes = |passed: bool| {
+        let runs = gpus.iter().flat_map(|gpu| &gpu.runs).filter(|run| run.failure.is_none() == passed);
+        let mut routes = text::distinct(runs.map(|run| run.route));
+        routes.sort();
+        text::list(routes.into_iter().map(Route::name))
+    };
+    let failed = gpus.iter().filter(|gpu| gpu.failures().next().is_some()).count();
+    let proven = gpus.iter().filter(|gpu| gpu.is_proven()).count();
+    match diagnosis.launch {
+        Launch::Proven => (Mark::Good, format!("canary ran on {}: {}", of_all(proven), routes(true))),
+        Launch::Failed if failed == 0 => {
+            (Mark::Untested, format!("canary ran on {}, but only without the runtime", of_all(proven)))
+        }
+        Launch::Failed if proven == gpus.len() => {
+            (Mark::Bad, format!("canary failed on {} ({})", of_all(failed), routes(false)))
+        }
+        Launch::Failed => (Mark::Bad, format!("canary failed on {}", of_all(failed))),
+        Launch::Skipped if !facts.cuda.driver.initialised => {
+            (Mark::Untested, "not tested: needs the driver".to_owned())
+        }
+        Launch::Skipped if facts.capture.no_launch => (Mark::Untested, "not tested: --no-launch".to_owned()),
+        Launch::Skipped if gpus.iter().all(|gpu| gpu.left_alone) => {
+            (Mark::Untested, "not tested: in use".to_owned())
+        }
+        Launch::Skipped => (Mark::Untested, format!("canary reached only {} in time", of_all(proven))),
+    }
+}
+
+/// The closing line. Wherever a pass rests on less than a launch on every GPU, it says so.
+pub fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
+    let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
+        let count = diagnosis.findings.iter().filter(|it| it.severity == severity).count();
+        (count > 0).then(|| text::count(count, severity.name()))
+    });
+    let counts: Vec<String> = counts.collect();
+    let gpus = &facts.cuda.gpus;
+    let any_sound = gpus.iter().any(|gpu| gpu.is_proven() && gpu.failures().next().is_none());
+    let (mark, sentence) = match diagnosis.verdict {
+        Verdict::Broken if facts.capture.role == Role::Login => (Mark::Bad, "This environment will not work"),
+        Verdict::Broken if diagnosis.launch == Launch::Proven => {
+            (Mark::Bad, "The canary ran, but this machine is not sound")
+        }
+        Verdict::Broken if any_sound && gpus.iter().any(|gpu| gpu.failures().next().is_some()) => {
+            (Mark::Bad, "Kernels cannot run on every GPU here")
+        }
+        Verdict::Broken if gpus.iter().any(CudaGpu::is_proven) => {
+            (Mark::Bad, "Some CUDA programs cannot run here")
+        }
+        Verdict::Broken => (Mark::Bad, "Kernels cannot run here"),
+        Verdict::Unknown => {
+            (Mark::Doubtful, "No verdict, since no launch could be proven or part of the check was missed")
+        }
+        _ if facts.capture.role == Role::Login => {
+            (Mark::Good, "No error on this login node; no kernel was launched")
+        }
+        _ if facts.capture.no_launch => (Mark::Good, "No error; no kernel was launched (--no-launch)"),
+        _ if diagnosis.launch == Launch::Skipped => (Mark::Good, "No error; no kernel was launched"),
+        _ => (Mark::Good, "Kernels run here"),
+    };
+    let busy = gpus.iter().filter(|gpu| gpu.left_alone).map(|gpu| {
+        let holder = facts.nvml.gpu_holding(&gpu.uuid).and_then(|it| it.processes.first());
+        format!(
+            " GPU {} is busy{}, and was left alone.",
+            gpu.index,
+            holder.map(|it| format!(" with {}", it.describe())).unwrap_or_default()
+        )
+    });
+    let counts = if counts.is_empty() { String::new() } else { format!(": {}", counts.join(", ")) };
+    let mark = if diagnosis.verdict == Verdict::Warning { Mark::Doubtful } else { mark };
+    (mark, text::visible(&format!("{sentence}{counts}.{}", busy.collect::<String>())))
+}

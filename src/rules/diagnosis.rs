@@ -1,0 +1,96 @@
+//! From findings to a verdict.
+
+use super::{Finding, Severity};
+use crate::facts::{Change, CudaGpu, Facts, Failure, Role, Route};
+use crate::remedy;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Healthy,
+    Warning,
+    Broken,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Launch {
+    Proven,
+    Failed,
+    Skipped,
+}
+
+pub struct Diagnosis {
+    pub verdict: Verdict,
+    pub launch: Launch,
+    pub findings: Vec<Finding>,
+    /// The changes of variables that were tried and helped.
+    pub repair: Vec<Change>,
+    /// Whether no error is left once they are made.
+    pub repair_suffices: bool,
+}
+
+pub fn diagnose(facts: &Facts) -> Diagnosis {
+    let review = remedy::review(facts);
+    let findings = review.findings;
+    let has = |severity| findings.iter().any(|finding| finding.severity == severity);
+    let verdict = match () {
+        () if has(Severity::Error) => Verdict::Broken,
+        () if !is_complete(facts) => Verdict::Unknown,
+        () if has(Severity::Warning) => Verdict::Warning,
+        () => Verdict::Healthy,
+    };
+    let repair_suffices = !review.errors_remain && is_complete(&review.repaired);
+    Diagnosis { verdict, launch: launch_of(facts), findings, repair: review.accepted, repair_suffices }
+}
+
+impl Diagnosis {
+    pub fn exit_code(&self, strict: bool) -> u8 {
+        match self.verdict {
+            Verdict::Healthy => 0,
+            Verdict::Warning => u8::from(strict),
+            Verdict::Broken => 1,
+            Verdict::Unknown => 2,
+        }
+    }
+}
+
+impl CudaGpu {
+    pub fn is_proven(&self) -> bool {
+        self.runs.iter().any(|run| run.failure.is_none())
+    }
+}
+
+pub fn launch_of(facts: &Facts) -> Launch {
+    let forced_jit = facts.environment.forces_jit();
+    let counts = |gpu: &CudaGpu, failure: &Failure| {
+        let is_expected =
+            forced_jit && gpu.ran(Route::Ptx) && gpu.failure_of(Route::Precompiled) == Some(failure);
+        !is_expected && !failure.is_inconclusive()
+    };
+    let gpus = &facts.cuda.gpus;
+    let runtime_failed = facts.cuda.runtime.as_ref().is_some_and(|it| it.failure.is_some());
+    let any_proven = gpus.iter().any(CudaGpu::is_proven);
+    if gpus.iter().any(|gpu| gpu.failures().any(|it| counts(gpu, it))) || (any_proven && runtime_failed) {
+        Launch::Failed
+    } else if any_proven && gpus.iter().all(|gpu| gpu.is_proven() || gpu.left_alone) {
+        Launch::Proven
+    } else {
+        Launch::Skipped
+    }
+}
+
+/// Whether enough was seen to pass the machine. Ignoring a finding does not stand
+/// in for a kernel that never ran.
+fn is_complete(facts: &Facts) -> bool {
+    let is_settled = |gpu: &CudaGpu| {
+        (gpu.is_proven() || gpu.left_alone || facts.capture.no_launch)
+            && !gpu.failures().any(Failure::is_inconclusive)
+    };
+    let cuda = &facts.cuda;
+    let gpus_settled = cuda.driver.initialised && !cuda.gpus.is_empty() && cuda.gpus.iter().all(is_settled);
+    let cut_short = cuda.runtime.iter().flat_map(|it| &it.failure).any(Failure::is_inconclusive);
+    facts.unchecked.is_empty() && !cut_short && (facts.capture.role == Role::Login || gpus_settled)
+}

@@ -1,0 +1,148 @@
+//! Whether the GPUs are there at all.
+
+use super::{logged_xid, trouble_at};
+use crate::rules::prelude::*;
+
+pub const NO_GPU: Rule = Rule {
+    id: "no-gpu",
+    layer: Layer::Gpu,
+    owner: Owner::Node,
+    about: "Neither the PCI bus, the kernel module, NVML nor CUDA shows an NVIDIA GPU, and the machine is \
+            not a login node.",
+    check: One(no_gpu),
+};
+
+fn no_gpu(case: &Case) -> Option<Finding> {
+    case.start_failure()?;
+    let bus_is_hidden = case.hardware.pci.value().is_none_or(|_| case.platform.wsl);
+    if case.has_gpu() || (bus_is_hidden && case.is_contained()) {
+        return None;
+    }
+    let fell_off = case.kernel.logged(&["fallen off the bus"]);
+    let had_gpus =
+        case.hardware.module.is_some() || case.platform.compute_daemon.is_some() || fell_off.is_some();
+    let (cause, fix) = match () {
+        () if case.platform.wsl => (
+            "WSL2 has no NVIDIA driver from Windows in /usr/lib/wsl/lib.",
+            "Install NVIDIA's driver in Windows, then run `wsl --shutdown` there. Install no driver inside WSL2.",
+        ),
+        () if bus_is_hidden => (
+            "The PCI bus cannot be read here, and there is no NVIDIA device node or kernel module.",
+            "If this is a sandbox or a virtual machine, start it with a GPU attached.",
+        ),
+        () if had_gpus => (
+            "The PCI bus lists none, though this machine is set up for compute work.",
+            "If it should have GPUs, power it off and on, and have its cards and cables checked if they stay away.",
+        ),
+        () => (
+            "The PCI bus lists none, so no driver or toolkit can make kernels run here.",
+            "Run on a machine with a GPU. Here, `cuda-doctor --role login` checks only the toolkit, modules and \
+             paths, and `cuda-doctor libs` shows which copy of each library wins.",
+        ),
+    };
+    let finding = Finding::error("this machine has no NVIDIA GPU", cause).show_each("log", fell_off);
+    Some(finding.fix(fix).explains([Symptom::Start, Symptom::Nvml]))
+}
+
+pub const OFF_THE_BUS: Rule = Rule {
+    id: "gpu-off-bus",
+    layer: Layer::Gpu,
+    owner: Owner::Node,
+    about: "A GPU has stopped answering on PCIe: Xid 79, NVML's \"GPU is lost\", or a configuration space \
+            that reads as all ones.",
+    check: Many(off_the_bus),
+};
+
+fn off_the_bus(case: &Case) -> Vec<Finding> {
+    const GPU_LOST: i32 = 15;
+    let is_lost = |gpu: &&NvmlGpu| gpu.failure.as_ref().and_then(Failure::code) == Some(GPU_LOST);
+    let lost: Vec<&NvmlGpu> = case.nvml.gpus.iter().filter(is_lost).collect();
+    let finding = |name: String, address: &str| {
+        Finding::error(
+            format!("{name} has fallen off the bus"),
+            "It no longer answers on PCIe. The usual causes are power, heat, or a badly seated card.",
+        )
+        .fix("Power the machine off and on. If it happens again, send the vendor a bug report.")
+        .run(["sudo nvidia-bug-report.sh"])
+        .explains(trouble_at(address))
+        .explains([Symptom::Nvml])
+    };
+    let mut findings = Vec::new();
+    for address in case.gpu_addresses().iter().filter(|_| case.capture.role == Role::Compute) {
+        let logged = logged_xid(case, address, &[79]);
+        let silent = case.hardware.pci_gpus().any(|gpu| gpu.address == *address && !gpu.responds);
+        let by_nvml =
+            lost.iter().find(|gpu| gpu.pci_address == *address).and_then(|gpu| gpu.failure.as_ref());
+        // The log keeps an Xid from before a reset, so a GPU that answers now is believed.
+        let answers = case.nvml.gpus.iter().any(|gpu| gpu.pci_address == *address && gpu.failure.is_none())
+            || case.cuda.gpus.iter().any(|gpu| gpu.pci_address == *address && gpu.is_proven());
+        if by_nvml.is_some() || (!answers && (silent || logged.is_some())) {
+            let silent = silent.then_some("its configuration space reads as all ones");
+            findings.push(
+                finding(format!("the GPU at {address}"), address)
+                    .show_each("log", logged)
+                    .show_each("PCI", silent)
+                    .show_each("NVML", by_nvml),
+            );
+        }
+    }
+    // NVML cannot give the address of a GPU that it cannot reach.
+    let nameless = lost.iter().filter(|gpu| gpu.pci_address.is_empty()).skip(findings.len());
+    let nameless: Vec<Finding> =
+        nameless.map(|gpu| finding(gpu.label(), "unknown").show_each("NVML", &gpu.failure)).collect();
+    [findings, nameless].concat()
+}
+
+pub const INIT_FAILED: Rule = Rule {
+    id: "gpu-init-failed",
+    layer: Layer::Gpu,
+    owner: Owner::Node,
+    about: "The kernel module could not start a GPU (`RmInitAdapter failed`, or missing power cables), and \
+            neither NVML nor CUDA lists it.",
+    check: Many(|case| {
+        let listed = |address: &str| {
+            case.nvml.gpus.iter().any(|it| it.pci_address == address)
+                || case.cuda.gpus.iter().any(|it| it.pci_address == address)
+        };
+        // A job or a container sees only its own GPUs, so another's absence proves nothing.
+        let sees_all = (case.job().is_none() && !case.is_contained()) || case.start_failure().is_some();
+        let unlisted =
+            case.hardware.pci_gpus().filter(|gpu| sees_all && case.is_gpu_node() && !listed(&gpu.address));
+        let open = unlisted.filter(|gpu| case.is_open(&Symptom::GpuAt(gpu.address.clone())));
+        let findings = open.filter_map(|gpu| {
+            let mut lines = case.kernel.log_lines().iter().rev().filter(|it| it.text.contains(&gpu.address));
+            let line = lines.find(|it| it.text.contains("RmInitAdapter failed") || it.text.contains("power cables"))?;
+            let finding = Finding::error(
+                format!("the kernel module could not start the GPU at {}", gpu.address),
+                "It is on the bus, but its initialisation failed. This is the card, its power or its firmware.",
+            );
+            let finding = finding.show("log", &line.text).run(["sudo nvidia-bug-report.sh"]).explains(trouble_at(&gpu.address));
+            Some(finding.fix("Check its power cables and power the machine off and on. If it stays away, send the vendor a bug report."))
+        });
+        findings.collect()
+    }),
+};
+
+pub const GPU_COUNT: Rule = Rule {
+    id: "gpu-count",
+    layer: Layer::Gpu,
+    owner: Owner::Node,
+    about: "The node does not have the number of GPUs given with `--expect-gpus`. They are counted on the PCI \
+            bus, so a job's share does not matter.",
+    check: One(|case| {
+        let (expected, found) = (case.capture.policy.expect_gpus?, case.gpu_count());
+        let explained = found == 0 && !case.is_open(&Symptom::Start);
+        let finding = Finding::error(
+            format!("this node has {}, not {expected}", text::count(found, "GPU")),
+            if found < expected {
+                "A GPU that is not on the PCI bus has failed, or lost its power or its link."
+            } else {
+                "More were found than expected."
+            },
+        );
+        let finding = finding.show_each("found", case.gpu_addresses()).run(["lspci -d 10de:"]);
+        let finding =
+            finding.fix("Compare the addresses with a healthy node's, and check the slot that differs.");
+        (found != expected && !explained).then_some(finding)
+    }),
+};

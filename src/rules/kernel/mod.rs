@@ -1,0 +1,5 @@
+//! The kernel module and its device nodes.
+
+pub mod binding;
+pub mod loading;
+pub mod nodes;

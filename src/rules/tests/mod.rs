@@ -1,0 +1,50 @@
+//! The rules against facts recorded on a real H100, as they were and with one thing changed.
+
+mod machine;
+
+use super::*;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn report(path: &Path) -> (Facts, Value) {
+    let report: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    (serde_json::from_value(report["facts"].clone()).unwrap(), report)
+}
+
+pub fn recorded(name: &str) -> Facts {
+    report(&in_repository(&format!("tests/recorded/h100/{name}.json"))).0
+}
+
+#[test]
+fn recordings_get_the_diagnosis_that_was_checked_on_the_gpu() {
+    let alarms = |findings: &Value| -> Vec<String> {
+        let findings = findings.as_array().unwrap().iter().filter(|it| it["severity"] != "info");
+        findings.map(|it| format!("{} {} {}", it["id"], it["severity"], it["fix"]["proof"])).collect()
+    };
+    let paths: Vec<PathBuf> = std::fs::read_dir(in_repository("tests/recorded/h100"))
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .collect();
+    assert!(paths.len() > 40);
+    for path in paths {
+        let (facts, then) = report(&path);
+        let now: Value =
+            serde_json::from_str(&crate::render::json::check(&facts, &diagnose(&facts))).unwrap();
+        assert_eq!(alarms(&now["findings"]), alarms(&then["findings"]), "{path:?}");
+        assert_eq!((&now["verdict"], &now["launch"]), (&then["verdict"], &then["launch"]), "{path:?}");
+    }
+}
+
+#[test]
+fn every_rule_has_its_own_id_and_a_test_that_names_it() {
+    let directories = ["src/rules/tests", "tests/cli", "tests/parts", "tests/gpu"];
+    let files = directories.iter().flat_map(|it| std::fs::read_dir(in_repository(it)).unwrap());
+    let tests: String = files.filter_map(|it| std::fs::read_to_string(it.unwrap().path()).ok()).collect();
+    let untested: Vec<&str> = RULES.iter().map(|rule| rule.id).filter(|id| !tests.contains(id)).collect();
+    assert_eq!(untested, [""; 0]);
+    assert_eq!(crate::text::distinct(RULES.iter().map(|rule| rule.id)).len(), RULES.len());
+}

@@ -1,0 +1,150 @@
+//! Text that came from outside: kept without loss, shown without harm.
+//!
+//! Paths and variables need not be UTF-8. Each stray byte is held as one
+//! character from the end of Unicode's last private-use plane, so the rest of
+//! the program, and JSON, can treat them as ordinary strings.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::{Display, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+const STRAY_BASE: u32 = 0x10_FF00;
+
+fn hold(byte: u8) -> char {
+    char::from_u32(STRAY_BASE + u32::from(byte)).unwrap_or(char::REPLACEMENT_CHARACTER)
+}
+
+/// The byte that `character` holds, if it stands for one.
+pub fn stray_byte(character: char) -> Option<u8> {
+    let offset = u32::from(character).checked_sub(STRAY_BASE)?;
+    u8::try_from(offset).ok().filter(|byte| !byte.is_ascii())
+}
+
+pub fn from_bytes(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if stray_byte(character).is_some() {
+                text.extend(character.encode_utf8(&mut [0; 4]).bytes().map(hold));
+            } else {
+                text.push(character);
+            }
+        }
+        text.extend(chunk.invalid().iter().copied().map(hold));
+    }
+    text
+}
+
+pub fn to_bytes(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    for character in text.chars() {
+        match stray_byte(character) {
+            Some(byte) => bytes.push(byte),
+            None => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    bytes
+}
+
+pub fn from_os(text: impl AsRef<OsStr>) -> String {
+    from_bytes(text.as_ref().as_bytes())
+}
+
+pub fn to_os(text: &str) -> OsString {
+    OsString::from_vec(to_bytes(text))
+}
+
+/// Whether printing `character` could move the cursor, reorder text or be invalid.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || stray_byte(character).is_some()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out whatever a terminal would act on, so that it stays text.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if let Some(byte) = stray_byte(character) {
+            let _ = write!(shown, "\\x{byte:02x}");
+        } else if is_unprintable(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// "1 GPU", "2 GPUs".
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    let ending = match (number, noun.ends_with("ch") || noun.ends_with('s')) {
+        (1, _) => "",
+        (_, true) => "es",
+        (_, false) => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// "a", "a and b", "a, b and c".
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        None => String::new(),
+        Some((last, [])) => last.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    const MIB: u64 = 1 << 20;
+    const GIB: u64 = 1 << 30;
+    match bytes {
+        GIB.. => format!("{:.1} GiB", bytes as f64 / GIB as f64),
+        MIB.. => format!("{} MiB", bytes / MIB),
+        _ => count(bytes, "byte"),
+    }
+}
+
+/// Drops repeats and keeps the order.
+pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = std::collections::BTreeSet::new();
+    let fresh = |item: &T| seen.insert(item.clone());
+    items.into_iter().filter(fresh).collect()
+}
+
+/// The names most like a word that matched none: the best, and any nearly as good.
+pub fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let word: String = word.to_lowercase().chars().take(100).collect();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        strsim::normalized_damerau_levenshtein(&word, &name) + if name.contains(&word) { 0.5 } else { 0.0 }
+    };
+    let mut scored: Vec<(f64, &str)> =
+        distinct(names).into_iter().map(|name| (likeness(name), name)).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let best = scored.first().map_or(0.0, |(score, _)| *score);
+    scored.into_iter().take(3).filter(|(score, _)| *score >= best - 0.1).map(|(_, name)| name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_bytes_survive_the_round_trip() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut bytes: Vec<u8> = (0..random.usize(..12)).map(|_| random.u8(..)).collect();
+            bytes.extend(hold(random.u8(..)).to_string().bytes());
+            assert_eq!(to_bytes(&from_bytes(&bytes)), bytes);
+        }
+    }
+
+    #[test]
+    fn terminal_codes_and_stray_bytes_are_spelled_out() {
+        let text = from_bytes(b"caf\xc3\xa9\x1b[2J\n\xff");
+        assert_eq!(visible(&text), r"café\u{1b}[2J\n\xff");
+    }
+}
