@@ -1,0 +1,99 @@
+//! Every way for a launch to go wrong, on one GPU among several.
+
+use crate::support::Scene;
+
+fn with_faults(gpus: u32, faults: &str) -> Scene {
+    let mut scene = Scene::with_fake_gpu();
+    scene.set("FAKE_GPUS", gpus.to_string()).set("FAKE_FAULTS", faults);
+    scene
+}
+
+/// For each GPU, the number of routes on which the canary passed.
+fn passes(report: &serde_json::Value) -> Vec<usize> {
+    let gpus = report["facts"]["cuda"]["gpus"].as_array().unwrap().iter();
+    gpus.map(|gpu| gpu["runs"].as_array().unwrap().iter().filter(|run| run["failure"].is_null()).count())
+        .collect()
+}
+
+#[test]
+fn eight_healthy_gpus_are_each_proven_three_ways() {
+    let scene = with_faults(8, "");
+    let report = scene.check(&[]).is("0 proven").json();
+    assert_eq!(passes(&report), [3; 8]);
+    assert_eq!(report["facts"]["cuda"]["driver"]["mapped"], scene.path("driver/libcuda.so.1"));
+}
+
+#[test]
+fn one_bad_gpu_is_named_and_hides_no_other() {
+    for (fault, id) in [
+        ("reject", "launch-rejected"),
+        ("fault", "launch-faulted"),
+        ("nothing", "launch-wrote-nothing"),
+        ("wrong", "launch-wrong-values"),
+        ("guard", "launch-wrong-values"),
+        ("no-context", "context-failed"),
+        ("crash-sync", "driver-crash"),
+        ("exit-context", "driver-crash"),
+        ("hang-sync", "driver-hang"),
+    ] {
+        let outcome = with_faults(8, &format!("{fault}@2")).check(&["--timeout", "6"]);
+        outcome.is(&format!("1 failed {id}")).says("GPU 2 (0000:12:00.0)");
+        assert_eq!(passes(&outcome.json()), [3, 3, 0, 3, 3, 3, 3, 3], "{fault}");
+    }
+}
+
+#[test]
+fn a_fault_on_every_gpu_is_one_error() {
+    with_faults(4, "nothing").check(&[]).is("1 failed launch-wrote-nothing").says("4 of 4 GPUs");
+    with_faults(4, "").set("CUDA_DISABLE_PTX_JIT", "1").check(&[]).is("1 failed ptx-jit-disabled:launch");
+}
+
+#[test]
+fn a_gpu_newer_than_known_is_proven_with_ptx() {
+    assert_eq!(passes(&with_faults(1, "future").check(&[]).is("0 proven").json()), [2]);
+}
+
+#[test]
+fn a_runtime_that_moves_no_data_is_blamed_and_the_gpu_is_not() {
+    with_faults(1, "runtime-drops-copies").check(&[]).is("1 failed runtime-broken");
+}
+
+#[test]
+fn each_mig_instance_gets_its_own_launch() {
+    let outcome = with_faults(3, "mig,wrong@1").check(&[]);
+    assert_eq!(passes(&outcome.is("1 failed launch-wrong-values").json()), [3, 0, 3]);
+    let mut one = with_faults(3, "mig,wrong@1");
+    one.set("CUDA_VISIBLE_DEVICES", "MIG-bb000000-0000-0000-0000-000000000002");
+    assert_eq!(passes(&one.check(&[]).is("0 proven").json()), [3]);
+}
+
+#[test]
+fn a_busy_gpu_is_left_alone_unless_this_job_was_given_it() {
+    for (fault, id) in [("exclusive", "gpu-held-exclusively"), ("full", "gpu-memory-full")] {
+        // Making a context on it would crash the probe.
+        let mut scene = with_faults(2, &format!("{fault}@1,crash-context@1"));
+        let outcome = scene.check(&[]);
+        assert_eq!((outcome.code, passes(&outcome.says(id).json())), (0, vec![3, 0]));
+        assert!(scene.run(&[]).stdout.contains("GPU 1 is busy with process 4194000"));
+        scene.set("SLURM_JOB_ID", "7").set("SLURM_JOB_GPUS", "0,1");
+        scene.check(&[]).is(&format!("1 proven {id}")).says("process 4194000");
+    }
+}
+
+#[test]
+fn nvml_faults_fail_a_gpu_that_still_launches() {
+    for (fault, id) in [
+        ("ecc", "ecc-uncorrectable"),
+        ("remap-pending", "row-remap-pending"),
+        ("remap-failed", "row-remap-failed"),
+        ("lost", "gpu-off-bus"),
+    ] {
+        with_faults(2, &format!("{fault}@1")).check(&[]).is(&format!("1 proven {id}")).says("GPU 1");
+    }
+}
+
+#[test]
+fn ignoring_an_error_does_not_prove_a_launch() {
+    let outcome = with_faults(1, "nothing").check(&["--ignore", "launch-wrote-nothing"]);
+    assert_eq!(outcome.is("2 failed").json()["verdict"], "unknown");
+}

@@ -1,0 +1,73 @@
+//! Exit codes, roles, and the forms of output.
+
+use crate::support::{DOCTOR, Outcome, Scene};
+
+#[test]
+fn warnings_exit_0_unless_strict() {
+    let mut scene = Scene::with_fake_gpu();
+    scene.set("CUDA_LAUNCH_BLOCKING", "0").check(&["--strict"]).is("0 proven");
+    scene.set("CUDA_LAUNCH_BLOCKING", "1").check(&[]).is("0 proven debug-variable-set:launch");
+    scene.check(&["check", "--strict"]).is("1 proven debug-variable-set:launch");
+    scene.check(&["--strict", "--ignore", "debug-variable-set"]).is("0 proven");
+}
+
+#[test]
+fn bad_usage_exits_2_and_names_the_cause() {
+    for (arguments, message) in [
+        (&["--ignore", "driver-stubb"][..], "the nearest is driver-stub"),
+        (&["--timeout", "soon"], "number of seconds"),
+        (&["--timeout", "nan"], "number of seconds"),
+        (&["libs", "libfoo"], "none of libcuda"),
+        (&["fix", "--json"], "no json output"),
+        (&["--no-launch", "libs"], "options of `check`"),
+        (&["modules", "--driver", "12.2"], "not CUDA's"),
+        (&["-o", "/nonexistent/report"], "cannot write /nonexistent/report"),
+    ] {
+        let outcome = Scene::with_fake_gpu().run(arguments);
+        assert_eq!((outcome.code, &*outcome.stdout), (2, ""), "{arguments:?}");
+        assert!(outcome.stderr.contains(message), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_pass_without_a_launch_says_so() {
+    let mut scene = Scene::with_fake_gpu();
+    scene.set("FAKE_FAULTS", "crash-context");
+    scene.check(&["--no-launch"]).is("0 skipped");
+    assert_eq!(scene.run(&["--no-launch", "-q"]).stdout, "No error; no kernel was launched (--no-launch).\n");
+    scene.set("FAKE_FAULTS", "crash-init").check(&["--role", "login"]).is("0 skipped");
+}
+
+#[test]
+fn the_node_must_have_the_gpus_expected() {
+    let mut scene = Scene::with_fake_gpu();
+    scene.set("FAKE_GPUS", "15").check(&["--expect-gpus", "15"]).is("0 proven");
+    scene.check(&["--expect-gpus", "16"]).is("1 proven gpu-count");
+}
+
+#[test]
+fn colour_and_symbols_follow_the_environment() {
+    let mut scene = Scene::with_fake_gpu();
+    let plain = scene.run(&[]).stdout;
+    assert!(plain.is_ascii() && !plain.contains('\x1b') && plain.starts_with("+ GPU"), "{plain}");
+    assert!(scene.set("LANG", "en_GB.UTF-8").run(&[]).stdout.starts_with("✓ GPU"));
+    assert!(scene.set("CLICOLOR_FORCE", "1").run(&[]).stdout.contains('\x1b'));
+    assert!(!scene.set("NO_COLOR", "1").run(&[]).stdout.contains('\x1b'));
+    assert!(scene.run(&["--color", "always"]).stdout.contains('\x1b'));
+}
+
+#[test]
+fn only_listed_variables_are_recorded() {
+    let outcome = Scene::with_fake_gpu().set("CUDA_API_TOKEN", "hunter2").check(&[]);
+    assert!(outcome.stdout.contains("LD_LIBRARY_PATH") && !outcome.stdout.contains("hunter2"));
+}
+
+#[test]
+fn output_goes_to_the_file_and_a_closed_pipe_is_quiet() {
+    let scene = Scene::with_fake_gpu();
+    assert_eq!(scene.run(&["-q", "-o", "line"]).stdout, "");
+    assert_eq!(std::fs::read_to_string(scene.path("line")).unwrap(), "Kernels run here.\n");
+    let (_, closed) = std::io::pipe().unwrap();
+    let outcome = Outcome::of(scene.command(DOCTOR, &[]).stdout(closed));
+    assert_eq!((outcome.code, &*outcome.stderr), (0, ""));
+}

@@ -1,0 +1,83 @@
+//! The replay of the search, against the real loader on generated layouts.
+
+use crate::support::{Outcome, Scene, fakes};
+
+const NAME: &str = "libnccl.so.2";
+const SUBDIRECTORIES: &[&str] =
+    &["", "", "", "", "glibc-hwcaps/x86-64-v2/", "glibc-hwcaps/x86-64-v9/", "tls/", "x86_64/"];
+
+fn place_something(scene: &Scene, path: &str, library: &[u8], program: &[u8], random: &mut fastrand::Rng) {
+    let patched = |at: usize, byte: u8| [&library[..at], &[byte], &library[at + 1..]].concat();
+    match random.u32(..16) {
+        0 => scene.file(path, ""),
+        1 => scene.file(path, "text ".repeat(40)),
+        2 => scene.file(path, patched(4, 1)),
+        3 => scene.file(path, patched(18, 0x15)),
+        4 => scene.file(path, patched(7, 9)),
+        5 => scene.file(path, &library[..1500]),
+        6 => scene.file(path, program),
+        7 => scene.link(path, "nowhere"),
+        8 => scene.link(path, NAME),
+        9 => scene.file(&format!("{path}/inside"), ""),
+        _ => scene.file(path, library),
+    };
+}
+
+#[test]
+fn the_replay_ends_where_the_real_loader_does() {
+    let library = std::fs::read(fakes::library("libcudart", NAME, "2", 12000)).unwrap();
+    let opener = fakes::compiled("open.c", "open", &["-fPIE", "-pie"]);
+    let program = std::fs::read(&opener).unwrap();
+    let mut kinds = std::collections::BTreeSet::new();
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut scene = Scene::new();
+        let mut list = String::new();
+        for index in 0..random.usize(1..5) {
+            let (directory, entry) = match random.u32(..8) {
+                0 if index == 0 => (".".to_owned(), String::new()),
+                1 => (format!("d{index}"), format!("d{index}/")),
+                2 => (
+                    format!("d{index}/{}", std::env::consts::ARCH),
+                    scene.path(&format!("d{index}/${{PLATFORM}}")),
+                ),
+                3 => (format!("elsewhere{index}"), scene.file(&format!("file{index}"), "")),
+                _ => (format!("d{index}"), scene.path(&format!("d{index}"))),
+            };
+            for subdirectory in
+                std::collections::BTreeSet::from([0, 1].map(|_| *random.choice(SUBDIRECTORIES).unwrap()))
+            {
+                place_something(
+                    &scene,
+                    &format!("{directory}/{subdirectory}{NAME}"),
+                    &library,
+                    &program,
+                    &mut random,
+                );
+            }
+            list += &format!("{entry}{}", random.choice([':', ':', ';']).unwrap());
+        }
+        scene.set("LD_LIBRARY_PATH", list + "/nonexistent");
+        if random.u32(..12) == 0 {
+            let preloaded = scene.file("preloaded.so", &library);
+            scene.set("LD_PRELOAD", preloaded);
+        }
+
+        let real = Outcome::of(&mut scene.command(opener.to_str().unwrap(), &[NAME]));
+        let listing = scene.check(&["libs", NAME]).json();
+        let copies = listing["libraries"][0]["copies"].as_array().unwrap();
+        let winner = copies.iter().find(|copy| copy["outcome"] == "wins");
+        let context = format!("seed {seed}: the loader said {} {:?}\n{copies:#?}", real.code, real.stdout);
+        let path = winner.map(|winner| winner["path"].as_str().unwrap().trim_start_matches("./"));
+        let names_it = |path| real.stdout.contains(path) || real.stdout.contains("position-independent");
+        let (kind, agrees) = match winner.map(|winner| winner["problem"].as_str()) {
+            None => ("not found", real.code == 1 && real.stdout.starts_with(NAME)),
+            Some(None) => ("loads", real.code == 0 && Some(real.stdout.trim_start_matches("./")) == path),
+            Some(Some("truncated")) => ("crashes", real.code == -1),
+            Some(Some(_)) => ("fatal", real.code == 1 && path.is_some_and(names_it)),
+        };
+        assert!(agrees, "{context}");
+        kinds.insert(kind);
+    }
+    assert_eq!(kinds.len(), 4, "{kinds:?}");
+}

@@ -1,0 +1,10 @@
+//! The real binary against fake libraries and staged files. Needs only a C compiler.
+
+mod blame;
+mod canary;
+mod interface;
+mod loader;
+mod misbehaviour;
+mod shadowing;
+#[path = "../support/mod.rs"]
+mod support;

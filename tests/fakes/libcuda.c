@@ -1,0 +1,107 @@
+/* A libcuda whose GPUs are host memory, for faults that no real one can be made to show. */
+#include "gpus.h"
+
+const char banner[] = "Version " DRIVER ". Copyright nobody";
+
+static int current;
+
+/* The real number of a visible GPU. With `mig`, only the instance named is visible. */
+static int real(int ordinal)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    return visible && !strncmp(visible, "MIG-", 4) ? atoi(visible + 28) : ordinal;
+}
+
+int cuDriverGetVersion(int *version) { *version = CUDA; return 0; }
+
+int cuInit(unsigned flags)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES"), *code = getenv("FAKE_INIT");
+    misbehave("init", -1);
+    if (strcmp(DRIVER, "580.65.06") && !getenv("FAKE_ANY_DRIVER"))
+        return 803;
+    if (visible && (!*visible || atoi(visible) >= gpu_count()))
+        return 100;
+    return code ? atoi(code) : 0;
+}
+
+int cuDeviceGetCount(int *count)
+{
+    *count = has_fault("lie-count", -1) ? -5 : has_fault("mig", -1) ? 1 : gpu_count();
+    return 0;
+}
+
+int cuDeviceGet(int *device, int ordinal) { *device = real(ordinal); return 0; }
+int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "Fake GPU"); return 0; }
+
+int cuDeviceGetUuid_v2(unsigned char *uuid, int device)
+{
+    memset(uuid, 0, 16);
+    uuid[0] = has_fault("mig", -1) ? 0xbb : 0xaa;
+    uuid[15] = device;
+    return 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+    int major = has_fault("future", device) ? 21 : 9;
+    *value = attribute == 75 ? major : attribute == 33 ? 0x10 + device : 0;
+    return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device)
+{
+    misbehave("context", current = device);
+    *context = &current;
+    return has_fault("no-context", device) ? 999 : 0;
+}
+
+int cuDevicePrimaryCtxReset(int device) { return 0; }
+int cuCtxSetCurrent(void *context) { return 0; }
+
+int cuModuleLoadData(void **module, const char *image)
+{
+    int is_ptx = image[0] != 0x7f;
+    *module = &current;
+    if (is_ptx && !getenv("CUDA_CACHE_DISABLE"))
+        return 1;
+    if (is_ptx && getenv("CUDA_DISABLE_PTX_JIT"))
+        return 223;
+    return !is_ptx && has_fault("future", current) ? 209 : 0;
+}
+
+int cuModuleGetFunction(const char **function, void *module, const char *name) { *function = strdup(name); return 0; }
+int cuMemAlloc_v2(void **address, size_t size) { *address = has_fault("lie-alloc", current) ? NULL : malloc(size); return 0; }
+int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) { memcpy(to, from, size); return 0; }
+int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) { memcpy(to, from, size); return 0; }
+
+int cuCtxSynchronize(void)
+{
+    misbehave("sync", current);
+    return has_fault("fault", current) ? 700 : 0;
+}
+
+/* The canary's own source, compiled for the host. */
+static struct { unsigned x, y, z; } gridDim, blockDim, blockIdx, threadIdx;
+#define __global__
+#include "canary.inc"
+
+#define EACH(index, dim)                                \
+    for (index.z = 0; index.z < dim.z; index.z++)       \
+        for (index.y = 0; index.y < dim.y; index.y++)   \
+            for (index.x = 0; index.x < dim.x; index.x++)
+
+int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                   unsigned bz, unsigned shared, void *stream, void **arguments, void **extra)
+{
+    unsigned *words = *(unsigned **)arguments[0];
+    if (has_fault("reject", current))
+        return 701;
+    if (has_fault("nothing", current))
+        return 0;
+    gridDim.x = gx, gridDim.y = gy, gridDim.z = gz, blockDim.x = bx, blockDim.y = by, blockDim.z = bz;
+    EACH(blockIdx, gridDim) EACH(threadIdx, blockDim) canary(words, *(unsigned *)arguments[1]);
+    words[1234] ^= has_fault("wrong", current) << 7;
+    words[-1] ^= has_fault("guard", current);
+    return 0;
+}

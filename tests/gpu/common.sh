@@ -1,0 +1,90 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# What the suites share. The variables set here are theirs to use.
+
+parts=$(realpath "$here/../../.parts")
+programs=$(realpath "$here/../programs")
+for tool in nvcc nvidia-smi jq unshare setpriv; do
+    command -v "$tool" >/dev/null || { echo "this tier needs $tool" >&2; exit 2; }
+done
+nvidia-smi -L | grep -q '^GPU 0' || { echo "this tier needs a GPU" >&2; exit 2; }
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+chmod 755 "$scratch"
+mkdir "$scratch/bin"
+doctor=$scratch/bin/cuda-doctor
+cp "$1" "$doctor"
+PATH=$scratch/bin:$PATH
+toolkit=$(dirname "$(dirname "$(realpath "$(command -v nvcc)")")")
+passed=0
+failed=0
+
+# usage: verify NAME COMMAND...
+verify() {
+    local name=$1
+    shift
+    if "$@"; then
+        passed=$((passed + 1))
+        echo "ok    $name"
+    else
+        failed=$((failed + 1))
+        echo "FAIL  $name"
+        return 1
+    fi
+}
+
+record() {
+    [ -n "${RECORD:-}" ] || return 0
+    sed -E -e 's/GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/GPU-00000000-1111-2222-3333-444444444444/g' \
+        -e "s/GPU-${uuid:4:8}/GPU-00000000/g" -e "s|$scratch|/scratch|g" -e "s|$parts|/parts|g" "$scratch/report.json" |
+        jq -c '.facts.platform.host_name = "node" | (.. | objects | select(.serial? != null)).serial = "0000000000000"' \
+            >"$RECORD/$1.json"
+}
+uuid=$(nvidia-smi --query-gpu=uuid --format=csv,noheader | head -n 1)
+
+# Runs the check behind a prefix such as `env NAME=value`, and compares a summary of it:
+# the exit code, the launch, and each error or warning with its proof.
+# usage: expect NAME SUMMARY [PREFIX...]
+expect() {
+    local name=$1 wanted=$2 code got
+    shift 2
+    "$@" "$doctor" --json >"$scratch/report.json"
+    code=$?
+    got=$(jq -r --arg code "$code" \
+        '[$code, .launch, (.findings[] | select(.severity != "info") | "\(.id):\(.fix.proof)")] | join(" ")' \
+        "$scratch/report.json")
+    verify "$name" test "$got" = "$wanted" || { echo "      wanted: $wanted"; echo "      got:    $got"; }
+    record "$name"
+}
+
+# Whether the last report's findings hold some text.
+says() {
+    jq -c .findings "$scratch/report.json" | grep -qF -- "$1"
+}
+
+# A prefix that runs SETUP in a private mount namespace first.
+# usage: with_mounts SETUP COMMAND...
+with_mounts() {
+    local setup=$1
+    shift
+    unshare --mount bash -c "$setup && exec \"\$@\"" bash "$@"
+}
+
+# Makes a directory that holds TARGET under the name NAME, and prints it.
+# usage: directory_with DIRECTORY NAME TARGET
+directory_with() {
+    mkdir -p "$scratch/$1"
+    ln -sf "$3" "$scratch/$1/$2"
+    echo "$scratch/$1"
+}
+
+# A prefix that puts a directory first on the library path.
+first() {
+    local directory=$1
+    shift
+    LD_LIBRARY_PATH=$directory${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
+}
+
+: >"$scratch/empty"
+stub=$(directory_with stub libcuda.so.1 "$toolkit/lib64/stubs/libcuda.so")
+old_driver=$(directory_with compat-575 libcuda.so.1 "$parts/driver-575/cuda-compat/libcuda.so.575.57.08")

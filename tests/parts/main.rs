@@ -1,0 +1,17 @@
+//! The real binary against NVIDIA's real libraries, real shells and real module systems.
+//! Run with `cargo test --test parts`, as root, after `tests/parts/fetch.sh`. A missing
+//! part fails the test.
+
+mod drivers;
+mod machine;
+mod modules;
+mod shells;
+#[path = "../support/mod.rs"]
+mod support;
+
+#[track_caller]
+fn part(path: &str) -> String {
+    let path = format!("{}/.parts/{path}", support::ROOT);
+    assert!(std::path::Path::new(&path).exists(), "{path} is missing: run tests/parts/fetch.sh");
+    path
+}

@@ -1,0 +1,55 @@
+//! The output of `fix`, evaluated by each real shell.
+
+use crate::support::{Outcome, Scene};
+
+const SHELLS: [(&str, &str); 4] = [
+    ("bash", "eval \"$(cuda-doctor fix -q)\""),
+    ("zsh", "eval \"$(cuda-doctor fix -q)\""),
+    ("fish", "cuda-doctor fix -q | source"),
+    ("tcsh", "eval \"`cuda-doctor fix -q`\""),
+];
+
+#[test]
+fn a_directorys_name_stays_text() {
+    let names = [
+        "a  b",
+        "it's \"so\"",
+        "$(touch ran)",
+        "`touch ran`",
+        "x!y !! \\ *? {a,b} ~ #",
+        "tab\there & | < ( )",
+        "é$HOME",
+    ];
+    for (shell, evaluate) in SHELLS {
+        let mut scene = Scene::with_fake_gpu();
+        let odd: Vec<String> = names.iter().map(|name| scene.directory(name)).collect();
+        let kept = scene.prepend("LD_LIBRARY_PATH", odd.join(":")).get("LD_LIBRARY_PATH");
+        let old = scene.compat("old", "535.54.03", 12020);
+        scene
+            .prepend("LD_LIBRARY_PATH", old)
+            .prepend("PATH", "/usr/bin")
+            .set("CUDA_VISIBLE_DEVICES", "")
+            .set("LANG", "C.UTF-8");
+        let script = format!("{evaluate}\n/usr/bin/printenv LD_LIBRARY_PATH\ncuda-doctor -q");
+        let outcome = Outcome::of(&mut scene.command(&format!("/usr/bin/{shell}"), &["-c", &script]));
+        assert_eq!(outcome.stdout, format!("{kept}\nKernels run here.\n"), "{shell}: {}", outcome.stderr);
+        assert!(!std::path::Path::new(&scene.path("ran")).exists(), "{shell}");
+    }
+}
+
+#[test]
+fn a_real_login_is_checked_in_each_shell() {
+    for (shell, file, line) in [
+        ("bash", ".bash_profile", "export LD_LIBRARY_PATH=@"),
+        ("zsh", ".zshrc", "export LD_LIBRARY_PATH=@"),
+        ("fish", ".config/fish/config.fish", "set -gx LD_LIBRARY_PATH @"),
+        ("tcsh", ".login", "setenv LD_LIBRARY_PATH @"),
+    ] {
+        let mut scene = Scene::with_fake_gpu();
+        let path = format!("{}:{}", scene.compat("old", "535.54.03", 12020), scene.get("LD_LIBRARY_PATH"));
+        let file =
+            scene.file(&format!("home/{file}"), format!("echo Welcome\n{}\n", line.replace('@', &path)));
+        scene.set("SHELL", format!("/usr/bin/{shell}")).check(&[]).is("0 proven");
+        scene.check(&["--login-shell"]).is("1 skipped driver-shadowed:launch").says(&format!("{file}:2"));
+    }
+}
