@@ -60,7 +60,7 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
 
 fn is_chosen(name: &str, pattern: Option<&str>) -> bool {
     let Some(pattern) = pattern.map(str::to_lowercase) else {
-        return Module { name: name.to_owned(), ..Default::default() }.is_about_cuda();
+        return Module::named(name).is_about_cuda();
     };
     let name = name.to_lowercase();
     name.contains(&pattern) || glob::Pattern::new(&pattern).is_ok_and(|it| it.matches(&name))

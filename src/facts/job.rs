@@ -1,4 +1,4 @@
-use super::Environment;
+use super::{Environment, Nvml, NvmlGpu};
 
 /// The scheduler's job that this process is in, as its variables tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,4 +98,18 @@ impl Job {
                 && !is_set(&"SLURMD_NODENAME"),
         })
     }
+}
+
+/// The GPUs that a Slurm job can reach although it was not given them: no cgroup hides
+/// them, and `CUDA_VISIBLE_DEVICES` has been unset or made longer than the grant.
+pub fn other_jobs_gpus<'a>(environment: &Environment, nvml: &'a Nvml) -> Vec<&'a NvmlGpu> {
+    let granted =
+        ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS"].into_iter().filter_map(|name| environment.non_empty(name));
+    let granted: Option<Vec<u32>> =
+        granted.flat_map(|list| list.split(',')).map(|it| it.parse().ok()).collect();
+    let granted =
+        crate::text::distinct(granted.filter(|_| Job::of(environment).is_some()).unwrap_or_default());
+    let visible = environment.get("CUDA_VISIBLE_DEVICES").map_or(usize::MAX, |list| list.split(',').count());
+    let is_widened = !granted.is_empty() && visible.min(nvml.gpus.len()) > granted.len();
+    nvml.gpus.iter().filter(|gpu| is_widened && gpu.mig.is_none() && !granted.contains(&gpu.index)).collect()
 }

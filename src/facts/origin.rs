@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Origins {
     /// In the order in which a login would run them.
     pub assignments: Vec<Assignment>,
+    /// Each `module load`, with the number of assignments that come before it.
+    pub loads: Vec<(usize, String)>,
     pub files_read: usize,
     /// Files that source themselves, or could not be read.
     pub troubles: Vec<StartupTrouble>,
@@ -31,6 +33,8 @@ pub struct Assignment {
     pub value: Option<String>,
     /// Whether the variable's earlier value survives.
     pub keeps_old_value: bool,
+    /// Why a login may never run it.
+    pub doubt: Option<String>,
 }
 
 impl Assignment {

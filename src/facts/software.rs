@@ -346,11 +346,15 @@ pub struct Module {
 }
 
 impl Module {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Default::default() }
+    }
+
     pub fn is_about_cuda(&self) -> bool {
         const WORDS: &[&str] = &["cuda", "nvidia", "nvhpc", "cudnn", "nccl"];
         // The version may only say what it was built with, as in `openmpi/4.1-cuda-12`.
         let name = self.name.rsplit_once('/').map_or(&*self.name, |(name, _)| name).to_ascii_lowercase();
-        WORDS.iter().any(|word| name.contains(word))
+        name.split(|c: char| !c.is_alphabetic()).any(|part| WORDS.iter().any(|word| part.starts_with(word)))
             || self.effects.iter().any(|effect| effect.variable.contains("CUDA"))
     }
 

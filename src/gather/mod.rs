@@ -195,7 +195,11 @@ fn probe(
         let _ = briefing.plan.set(Plan {
             runtime: runtime.map(|it| it.name.clone().unwrap_or_else(|| it.file.path.to_string())),
             launch: !capture.no_launch,
-            busy: nvml.busy(),
+            busy: other_jobs_gpus(environment, &nvml)
+                .iter()
+                .map(|gpu| gpu.uuid.clone())
+                .chain(nvml.busy())
+                .collect(),
             first_gpu: 0,
         });
         (nvml, software)

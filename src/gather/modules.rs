@@ -48,7 +48,7 @@ impl ModulesReader {
             asked: false,
         };
         self.look_into_directories(&mut module);
-        if !module.complete
+        if (!module.complete || module.effects.is_empty())
             && module.is_about_cuda()
             && (self.thorough || self.has_several_toolkits() || self.seems_undone(&module))
             && let Some(command) = ModuleCommand::of(&self.environment)

@@ -2,8 +2,8 @@
 //! variable of interest. The files are read and never run.
 
 use crate::catalog::variables::{self, LIBRARY_PATH};
-use crate::facts::{Assignment, Environment, FilePath, Origins, StartupTrouble, Syntax};
-use crate::formats::startup::{self, Statement, UNKNOWN};
+use crate::facts::{Assignment, Environment, FilePath, Module, Origins, StartupTrouble, Syntax};
+use crate::formats::startup::{self, Located, Statement, UNKNOWN};
 use crate::host::fs;
 use crate::probe::Reader;
 use crate::text;
@@ -51,12 +51,20 @@ impl Reader for OriginsReader {
         shells.sort_by_key(|(name, ..)| *name == own);
         let mut origins = Origins::default();
         for (index, (shell, syntax, files)) in shells.iter().enumerate() {
-            let mut walk = Walk::new(&self.environment, shell, &mut origins);
             let is_own = index + 1 == shells.len();
+            let mut walk = Walk::new(&self.environment, shell, &mut origins);
+            walk.doubt = (!is_own).then(|| format!("only {shell} reads it"));
             if is_own {
                 walk.start_at("/etc/environment", Syntax::Plain);
             }
-            files.iter().for_each(|files| walk.start_at(files, *syntax));
+            for files in *files {
+                // If the login had sourced it, it would have been visited by now.
+                let doubt = walk.doubt.clone();
+                walk.doubt = doubt.clone().or((*files == "~/.bashrc" && walk.read_a_profile())
+                    .then(|| "a login does not source it".to_owned()));
+                walk.start_at(files, *syntax);
+                walk.doubt = doubt;
+            }
             if is_own {
                 ANY_SHELL.iter().for_each(|files| walk.start_at(files, Syntax::Posix));
             }
@@ -73,6 +81,8 @@ struct Walk<'a> {
     variables: HashMap<String, Vec<String>>,
     visited: BTreeSet<FilePath>,
     open: Vec<FilePath>,
+    /// Why a login may never get to the file being read.
+    doubt: Option<String>,
 }
 
 impl<'a> Walk<'a> {
@@ -83,7 +93,19 @@ impl<'a> Walk<'a> {
             let value = environment.non_empty(name).map(str::to_owned).or(default);
             variables.extend(value.map(|value| (name.to_owned(), vec![value])));
         }
-        Self { environment, shell, origins, variables, visited: BTreeSet::new(), open: Vec::new() }
+        Self {
+            environment,
+            shell,
+            origins,
+            variables,
+            visited: BTreeSet::new(),
+            open: Vec::new(),
+            doubt: None,
+        }
+    }
+
+    fn read_a_profile(&self) -> bool {
+        self.visited.iter().any(|file| [".bash_profile", ".bash_login", ".profile"].contains(&file.name()))
     }
 
     fn start_at(&mut self, choices: &str, syntax: Syntax) {
@@ -142,15 +164,19 @@ impl<'a> Walk<'a> {
         };
         self.origins.files_read += 1;
         self.open.push(real);
-        for (line, statement) in startup::statements(&text, syntax) {
-            let place = Assignment {
-                file: file.clone(),
-                line,
-                syntax,
-                shell: self.shell.to_owned(),
-                ..Default::default()
-            };
-            self.follow(statement, place);
+        let statements = startup::statements(&text, syntax);
+        let called = statements.iter().filter_map(|it| match &it.statement {
+            Statement::Call(name) => Some(name.clone()),
+            _ => None,
+        });
+        let called: BTreeSet<String> = called.collect();
+        for Located { line, function, statement } in statements {
+            let outer = self.doubt.clone();
+            let uncalled = function.filter(|name| !called.contains(name));
+            self.doubt = uncalled.map(|name| format!("only if function {name} is called")).or(outer.clone());
+            let (file, shell, doubt) = (file.clone(), self.shell.to_owned(), self.doubt.clone());
+            self.follow(statement, Assignment { file, line, syntax, shell, doubt, ..Default::default() });
+            self.doubt = outer;
         }
         self.open.pop();
     }
@@ -170,6 +196,16 @@ impl<'a> Walk<'a> {
                     self.read(&file, syntax, Some(place.place()));
                 }
             }
+            Statement::Call(_) => {}
+            Statement::Load(words) => {
+                let names =
+                    words.iter().filter(|_| place.doubt.is_none()).flat_map(|word| self.values(word, syntax));
+                let loads: Vec<_> =
+                    names.take(64).map(|name| (self.origins.assignments.len(), name)).collect();
+                self.origins
+                    .loads
+                    .extend(loads.into_iter().filter(|(_, name)| Module::named(name).is_about_cuda()));
+            }
             Statement::Loop { name, words } => {
                 let values = words.iter().flat_map(|word| self.values(word, syntax)).take(64).collect();
                 self.variables.insert(name, values);
@@ -184,7 +220,9 @@ impl<'a> Walk<'a> {
                     || value.contains(&format!("{OLD_VALUE}{name}{OLD_VALUE}"))
                     || (value.contains(UNKNOWN) && written.contains(&name));
                 let added: String = value.split(OLD_VALUE).step_by(2).collect();
-                self.variables.insert(name.clone(), vec![value]);
+                if place.doubt.is_none() || !self.variables.contains_key(&name) {
+                    self.variables.insert(name.clone(), vec![value]);
+                }
                 let value = Some(added.replace(UNKNOWN, "*"));
                 self.record(Assignment { variable: name, text, written, value, keeps_old_value, ..place });
             }

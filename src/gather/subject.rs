@@ -1,8 +1,9 @@
 //! Environments other than the doctor's own: a login's, or a module's.
 
 use super::module_command::ModuleCommand;
-use crate::catalog::variables::{LIBRARY_PATH, VISIBLE_DEVICES};
-use crate::facts::{Environment, FilePath, Job, SCHEDULERS};
+use crate::catalog::libraries::DRIVER;
+use crate::catalog::variables::VISIBLE_DEVICES;
+use crate::facts::{Content, Environment, FilePath, Job, SCHEDULERS};
 use crate::formats::system_files;
 use crate::host::{fs, process};
 use crate::probe::{Reader, Session};
@@ -122,13 +123,22 @@ impl ModuleSite {
         };
         let mut clean = essentials(own);
         source.only(is_setting).iter().for_each(|(name, value)| clean.set(name, value));
-        // Some platforms reach the driver only through this variable, with no module's help.
-        let platform_directories = source.entries(LIBRARY_PATH).into_iter();
-        let kept: Vec<&str> = platform_directories
-            .filter(|it| crate::catalog::places::DRIVER_DIRECTORIES.contains(it))
-            .collect();
-        if !kept.is_empty() {
-            clean.set(LIBRARY_PATH, kept.join(":"));
+        // Some sites reach the driver only through this variable. That is kept, unless a
+        // toolkit's module gave it: then each such module must give it too.
+        let software = super::software(session, &source, true).unwrap_or_default();
+        let is_a_toolkits = |entry: &str| {
+            let mut givers =
+                software.modules.iter().filter(|module| module.added().any(|it| it.entry.as_str() == entry));
+            givers.any(|module| {
+                module.added().any(|it| it.has(Content::ToolkitLibraries) || it.has(Content::Nvcc))
+            })
+        };
+        let copies = software.search(DRIVER).into_iter().flat_map(|search| &search.candidates);
+        let mut entries = copies
+            .filter(|it| it.file.is_usable() && it.file.beside_nvml)
+            .filter_map(|it| it.step.variable_entry());
+        if let Some((variable, entry)) = entries.find(|(_, entry)| !is_a_toolkits(entry)) {
+            clean.set(variable, entry);
         }
         Ok(Self { command, clean })
     }
@@ -144,8 +154,23 @@ impl ModuleSite {
         listed.with_context(|| format!("{} could not list the modules", self.command.program))
     }
 
-    /// Loads `names` in order, as a shell would.
+    /// Loads `names` in order, after any modules that Lmod says they need.
     pub fn load(&self, session: &Session, names: &[String]) -> Result<Environment> {
+        self.load_exactly(session, names).or_else(|error| {
+            let message = error.root_cause().to_string();
+            let Some((opening, needed)) =
+                message.split_once("loaded:").filter(|(it, _)| it.contains("these module(s)"))
+            else {
+                return Err(error);
+            };
+            let count = if opening.contains("At least one") { 1 } else { usize::MAX };
+            let needed = needed.split_whitespace().take_while(|word| *word != "While").take(count);
+            let needed = needed.map(|it| it.trim_matches(',').to_owned());
+            self.load_exactly(session, &needed.chain(names.iter().cloned()).collect::<Vec<_>>())
+        })
+    }
+
+    fn load_exactly(&self, session: &Session, names: &[String]) -> Result<Environment> {
         // Environment Modules exits 0 on failure, and says so in the code that it prints.
         let script = format!(
             r#"for name; do code=$("$0" sh load "$name") && eval "$code" || exit; done; {PRINT_ENVIRONMENT}"#

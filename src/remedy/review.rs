@@ -77,7 +77,7 @@ pub fn review(facts: &Facts) -> Review {
             .collect();
         let is_worse = (launch_of(&review.repaired) == Launch::Proven && launch_of(&state) != Launch::Proven)
             || (new.iter().any(|it| it.is_error()) && !batch.iter().any(Finding::is_error))
-            || new.iter().any(|it| it.id == "check-incomplete");
+            || new.iter().any(|it| it.id == "check-incomplete" || cured.iter().any(|old| is_same(old, it)));
         let persists = |finding: &Finding| {
             after.iter().any(|it| {
                 is_same(finding, it)

@@ -118,7 +118,8 @@ fn runtime(facts: &Facts) -> Line {
     let version = facts
         .runtime_version()
         .map_or_else(|| format!("libcudart ({})", choice.file.describe()), String::from);
-    let place = choice.file.path.parent();
+    let unreached = if choice.step.is_none() { " (the toolkit's own, not on the search path)" } else { "" };
+    let place = format!("{}{unreached}", choice.file.path.parent());
     match &facts.cuda.runtime {
         Some(seen) if seen.failure.is_none() => (Mark::Good, format!("{version} from {place}")),
         Some(_) if facts.cuda.driver.initialised => (Mark::Bad, format!("{version} from {place}")),
@@ -209,8 +210,9 @@ pub fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
     let busy = gpus.iter().filter(|gpu| gpu.left_alone).map(|gpu| {
         let holder = facts.nvml.gpu_holding(&gpu.uuid).and_then(|it| it.processes.first());
         format!(
-            " GPU {} is busy{}, and was left alone.",
+            " GPU {} is {}{}, and was left alone.",
             gpu.index,
+            if facts.nvml.busy().iter().any(|it| it.same_as(&gpu.uuid)) { "busy" } else { "another job's" },
             holder.map(|it| format!(" with {}", it.describe())).unwrap_or_default()
         )
     });

@@ -61,15 +61,20 @@ impl Audit {
             .as_ref()
             .zip(driver)
             .map(|(cuda, driver)| releases::compatibility(&driver, cuda) != Compatibility::DriverTooOld);
+        let gives_nothing = cuda.is_none() && findings.iter().any(|it| it.id == "module-incomplete");
         Self {
             name: name.to_owned(),
-            verdict: if runnable == Some(false) { Verdict::Broken } else { diagnosis.verdict },
+            verdict: if gives_nothing || runnable == Some(false) {
+                Verdict::Broken
+            } else {
+                diagnosis.verdict
+            },
             load_error: None,
             cuda,
             complete: Some(!findings.iter().any(|it| OMISSIONS.contains(&it.id))),
             consistent: Some(!findings.iter().any(is_mix)),
             runnable,
-            launch: diagnosis.launch,
+            launch: if gives_nothing { Launch::Skipped } else { diagnosis.launch },
             findings,
         }
     }
@@ -89,7 +94,9 @@ pub fn summary(audits: &[Audit]) -> String {
     let failing: Vec<String> =
         audits.iter().filter(|it| it.verdict != Verdict::Healthy).map(|it| text::visible(&it.name)).collect();
     match failing.len() {
-        0 => format!("No problem in {}.\n", text::count(audits.len(), "module")),
+        0 => {
+            format!("No problem in the {} that `module avail` lists.\n", text::count(audits.len(), "module"))
+        }
         count => format!(
             "Problems in {count} of {}: {}.\n",
             text::count(audits.len(), "module"),

@@ -6,7 +6,7 @@ use crate::text;
 
 pub enum Origin<'a> {
     Module(&'a Module),
-    /// `certain` is false if part of the value is computed, so that it only could match.
+    /// `certain` is false if part of the value is computed, or a login may never run the line.
     Lines {
         lines: Vec<&'a Assignment>,
         certain: bool,
@@ -70,10 +70,12 @@ impl<'a> Origin<'a> {
             let of_variable = facts.origins.assignments.iter().filter(|it| it.variable == variable);
             let mut lines: Vec<&Assignment> =
                 of_variable.filter(|it| it.value.as_ref().is_some_and(|it| holds(it, test))).collect();
+            let is_sure = lines.iter().any(|line| line.doubt.is_none());
+            lines.retain(|line| line.doubt.is_none() || !is_sure);
             if let Some(last) = lines.last().copied() {
                 lines.retain(|line| line.shell == last.shell);
                 lines.dedup_by_key(|line| line.place());
-                return Self::Lines { lines, certain };
+                return Self::Lines { lines, certain: certain && is_sure };
             }
         }
         Self::NotFound { files_read: facts.origins.files_read }
@@ -84,6 +86,12 @@ impl<'a> Origin<'a> {
         match self {
             Self::Module(module) => {
                 format!("Unload module {}, or have {what} taken out of {}.", module.name, module.file)
+            }
+            Self::Lines { lines, certain: false } => {
+                let places = text::list(lines.iter().map(|line| line.place()));
+                format!(
+                    "If it comes from {places}, keep that from setting {what}. Otherwise look in the script or command that started this shell."
+                )
             }
             Self::Lines { lines, .. } => {
                 let places = text::list(lines.iter().map(|line| line.place()));
@@ -124,6 +132,11 @@ pub fn could_be(written: &str, actual: &str) -> bool {
 }
 
 impl Assignment {
+    pub fn quoted(&self) -> String {
+        let doubt = self.doubt.as_ref().map(|doubt| format!("  ({doubt})"));
+        format!("{}  {}{}", self.place(), self.text, doubt.unwrap_or_default())
+    }
+
     /// The path entries that it adds.
     pub fn entries(&self) -> impl Iterator<Item = &str> {
         self.value.iter().flat_map(|value| value.split(':')).filter(|entry| !entry.is_empty())
@@ -152,10 +165,7 @@ impl Finding {
             }
             Origin::Lines { lines, certain } => {
                 let label = if *certain { "set by" } else { "likely by" };
-                self.show_each(
-                    label,
-                    lines.iter().take(3).map(|line| format!("{}  {}", line.place(), line.text)),
-                )
+                self.show_each(label, lines.iter().take(3).map(|line| line.quoted()))
             }
             Origin::LoaderConfiguration(place) => self.show("set by", place),
             Origin::System => self,
@@ -175,39 +185,5 @@ impl Finding {
             label,
             format!("{}  {}  {}", candidate.file.path, candidate.file.describe(), candidate.step),
         )
-    }
-}
-
-/// The line that last replaced or unset a path variable, if the variable as it is now
-/// bears that out: it must still hold all that the line gave it.
-pub fn overwriter<'a>(facts: &'a Facts, variable: &str) -> Option<&'a Assignment> {
-    let current = facts.environment.entries(variable);
-    let lines: Vec<&Assignment> =
-        facts.origins.assignments.iter().filter(|it| it.variable == variable).collect();
-    let gives =
-        |line: &Assignment, entry: &str| line.entries().any(|it| is_same(it, entry) || could_be(it, entry));
-    let fits = |at: &usize| {
-        let line = lines[*at];
-        let survives = |entry: &str| current.iter().any(|it| is_same(entry, it) || entry.contains('*'));
-        let is_explained = |entry: &&str| {
-            lines[*at..].iter().any(|later| gives(later, entry))
-                || matches!(Origin::of_entry(facts, variable, &(*entry).into()), Origin::Module(_))
-        };
-        // Every login runs the system's files, and an `unset` leaves no trace of its own,
-        // so those are blamed only if nothing that came earlier has survived.
-        let needs_more =
-            line.file.is_under(&"/etc".into()) || !current.iter().any(|entry| gives(line, entry));
-        !line.keeps_old_value
-            && line.syntax != Syntax::Plain
-            && line.entries().all(survives)
-            && (!needs_more || current.iter().all(is_explained))
-    };
-    (0..lines.len()).rfind(fits).map(|at| lines[at])
-}
-
-pub fn stop_overwriting(line: &Assignment) -> String {
-    match line.entries().next() {
-        Some(_) => format!("Change {} to `{}`, and log in again.", line.place(), line.appending()),
-        None => format!("Delete {}, and log in again.", line.place()),
     }
 }

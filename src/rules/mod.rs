@@ -10,6 +10,7 @@ mod finding;
 mod hardware;
 mod kernel;
 mod launch;
+mod overwrites;
 mod runtime;
 mod shadowing;
 #[cfg(test)]
@@ -76,6 +77,7 @@ pub const RULES: &[&Rule] = &[
     &hardware::memory::REMAP_FAILED,
     &hardware::memory::UNCORRECTABLE,
     &hardware::memory::REMAP_PENDING,
+    &access::job::OTHER_JOBS_GPUS,
     &access::modes::MIG_WITHOUT_INSTANCE,
     &access::modes::MPS_UNREACHABLE,
     &access::modes::PROHIBITED,
@@ -85,6 +87,7 @@ pub const RULES: &[&Rule] = &[
     &launch::ptx::JIT_DISABLED,
     &launch::ptx::COMPILER_BROKEN,
     &runtime::DRIVER_TOO_OLD,
+    &runtime::COMPILER_TOO_NEW,
     &launch::misbehaviour::HANG,
     &launch::misbehaviour::CRASH,
     &launch::misbehaviour::IMPLAUSIBLE,

@@ -2,6 +2,7 @@
 
 use super::driver::mismatch::takes_compat;
 use super::prelude::*;
+use super::toolkit_of;
 use crate::catalog::releases::{self, Compatibility};
 use crate::catalog::variables::LIBRARY_PATH;
 
@@ -11,13 +12,13 @@ pub fn driver_cuda(facts: &Facts) -> Option<Version> {
         return releases::cuda_of_driver(stated);
     }
     // A libcuda that is itself the fault says nothing about the driver.
-    let is_own = facts.driver_in_use().is_some_and(|it| super::driver::is_right(facts, &it.file));
-    facts
-        .cuda
-        .driver
-        .cuda_version
-        .clone()
-        .filter(|_| facts.cuda.driver.initialised || is_own || !facts.is_gpu_node())
+    let is_own = facts.is_gpu_node()
+        && facts.driver_in_use().is_some_and(|it| super::driver::is_right(facts, &it.file));
+    facts.cuda.driver.cuda_version.clone().filter(|_| {
+        facts.cuda.driver.initialised
+            || is_own
+            || (!facts.is_gpu_node() && super::driver::mismatch::hidden_without_gpu(facts).is_none())
+    })
 }
 
 /// The runtime's release and the driver's, if the first is too new for the second.
@@ -99,6 +100,16 @@ fn driver_too_old(case: &Case) -> Option<Finding> {
         };
         return Some(finding.fix(summary).change(variable, edit));
     }
+    let provider = case
+        .software
+        .modules
+        .iter()
+        .rfind(|it| toolkit_of(case, it).is_some_and(|it| it.version.as_ref() == Some(&runtime)));
+    if let Some(module) = provider {
+        let summary =
+            format!("Module {} is too new for this driver. Unload it, and {ways_out}.", module.name);
+        return Some(finding.fix(summary).run([format!("module unload {}", quote(&module.name))]));
+    }
     if let Some(directory) = usable_compat(case, &runtime) {
         let summary = format!(
             "Put the forward-compatibility driver in {directory} first on {LIBRARY_PATH}. Otherwise {ways_out}."
@@ -134,6 +145,44 @@ fn usable_compat(case: &Case, runtime: &Version) -> Option<FilePath> {
         case.driver_copies().filter(|file| file.is_usable() && file.accepted_branches.contains(&branch));
     copies.find(|file| is_new_enough(file) && takes_compat(case, file)).map(|file| file.path.parent())
 }
+
+pub const COMPILER_TOO_NEW: Rule = Rule {
+    id: "nvcc-too-new-for-driver",
+    layer: Layer::Toolkit,
+    owner: Owner::Shell,
+    about: "The nvcc on `PATH` is of a later major release than the driver supports. It links its own runtime into \
+            what it builds, so those programs fail whatever is on the library path.",
+    check: One(|case| {
+        let nvcc = case.software.compilers.first().filter(|_| case.is_open(&Symptom::Runtime))?;
+        let (release, driver) = (nvcc.version.as_ref()?, driver_cuda(case)?);
+        let fits =
+            |release: &Version| releases::compatibility(&driver, release) != Compatibility::DriverTooOld;
+        if fits(release) {
+            return None;
+        }
+        let origin = Origin::of_entry(case, "PATH", &nvcc.path.parent());
+        let finding = Finding::warning(
+            format!("nvcc {release} builds programs that this driver cannot run"),
+            format!(
+                "The driver supports CUDA up to {driver}, so they will report \"CUDA driver version is insufficient\" (35)."
+            ),
+        );
+        let finding = finding.show("nvcc", &nvcc.path).blame(&origin).explains([Symptom::MixedToolkits]);
+        let finding = finding.fix(format!(
+            "Build with CUDA {} or older, or upgrade the driver.",
+            releases::newest_toolkit_for(&driver)
+        ));
+        let others = case
+            .software
+            .toolkits
+            .iter()
+            .filter(|it| it.nvcc.is_some() && it.version.as_ref().is_some_and(fits));
+        let best = others.max_by_key(|it| (it.version == case.runtime_version(), &it.version));
+        Some(best.into_iter().fold(finding, |finding, it| {
+            finding.change("PATH", Edit::Prepend { entry: it.root.join("bin") })
+        }))
+    }),
+};
 
 pub const BROKEN: Rule = Rule {
     id: "runtime-broken",

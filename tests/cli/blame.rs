@@ -111,3 +111,70 @@ fn modules_that_clash_undo_or_omit() {
         .is("0 proven module-incomplete")
         .says("not there");
 }
+
+#[test]
+fn only_lines_that_ran_after_the_load_are_blamed() {
+    const LOAD: &str = "module load cuda";
+    const SET: &str = "export LD_LIBRARY_PATH=~/lib";
+    for (profile, bashrc, blamed) in [
+        (format!("{LOAD}\n{SET}\nunused() {{\n{SET}\n}}"), "", &[".bash_profile:2"][..]),
+        (format!("{LOAD}\n{SET}"), SET, &[".bash_profile:2"]),
+        (format!("{LOAD}\nLD_LIBRARY_PATH=/x\n. ~/.bashrc"), SET, &[".bash_profile:2", ".bashrc:1"]),
+        (format!("{SET}\n{LOAD}"), "", &[]),
+        (format!("{LOAD}\n[ -z \"$LD_LIBRARY_PATH\" ] && {SET}"), "", &[]),
+    ] {
+        let mut scene = Scene::new();
+        let module = format!("prepend-path LD_LIBRARY_PATH {}/lib64", scene.toolkit("cuda", 13000));
+        let compilers = scene.path("cuda/bin");
+        scene.prepend("PATH", compilers);
+        with_modules(&mut scene, &[("cuda/13.0", module)]);
+        scene.file("home/.bash_profile", &profile);
+        scene.file("home/.bashrc", bashrc);
+        let own = scene.path("home/lib");
+        let findings = scene
+            .set("LD_LIBRARY_PATH", own)
+            .check(&["--role", "login"])
+            .is("0 skipped module-undone:load")
+            .findings();
+        let lines =
+            findings[0]["evidence"].as_array().unwrap().iter().filter(|it| it["label"] == "undone by");
+        let places: Vec<&str> = lines
+            .map(|it| it["value"].as_str().unwrap().split(' ').next().unwrap().rsplit('/').next().unwrap())
+            .collect();
+        assert_eq!(places, blamed, "{profile}");
+    }
+}
+
+#[test]
+fn a_line_that_may_not_have_run_is_only_suspected() {
+    let mut scene = Scene::with_fake_gpu();
+    scene.file("home/.bashrc", "nogpu() { export CUDA_VISIBLE_DEVICES=; }");
+    scene
+        .set("CUDA_VISIBLE_DEVICES", "")
+        .check(&[])
+        .says("likely by")
+        .says("only if function nogpu is called");
+}
+
+#[test]
+fn a_fix_leaves_one_toolkit_when_a_module_was_overridden_throughout() {
+    let mut scene = Scene::with_fake_gpu();
+    let (new, old, driver) = (scene.path("cuda-13.0"), scene.toolkit("old", 12010), scene.path("driver"));
+    with_modules(
+        &mut scene,
+        &[(
+            "cuda/13.0",
+            format!(
+                "setenv CUDA_HOME {new}\nprepend-path PATH {new}/bin\nprepend-path LD_LIBRARY_PATH {new}/lib64"
+            ),
+        )],
+    );
+    scene
+        .set("CUDA_HOME", &old)
+        .prepend("PATH", format!("{old}/bin:{new}/bin"))
+        .set("LD_LIBRARY_PATH", format!("{old}/lib64:{driver}"));
+    crate::support::Outcome::of(
+        &mut scene.command("/bin/sh", &["-c", "eval \"$(cuda-doctor fix)\"; cuda-doctor --json"]),
+    )
+    .is("0 proven");
+}

@@ -159,3 +159,47 @@ fn libs_shows_winners_losers_and_installs() {
         assert!(lines.iter().any(|line| line == expected), "no {expected:?} in\n{text}");
     }
 }
+
+#[test]
+fn a_compiler_too_new_is_replaced_by_one_that_fits() {
+    let mut scene = Scene::new();
+    let (new, old) = (scene.toolkit("new", 13000), scene.toolkit("old", 12090));
+    let directories = format!("{old}/lib64:{}", scene.driver("driver", "575.57.08", 12090));
+    scene
+        .set("LD_LIBRARY_PATH", directories)
+        .set("FAKE_ANY_DRIVER", "1")
+        .prepend("PATH", format!("{new}/bin"));
+    scene.check(&[]).is("0 proven nvcc-too-new-for-driver:launch").says(&format!("{old}/bin put first"));
+}
+
+#[test]
+fn on_a_login_node_an_old_compat_driver_is_blamed_and_no_upgrade_advised() {
+    let mut scene = Scene::with_fake_gpu();
+    let old = scene.compat("old", "575.57.08", 12090);
+    scene.prepend("LD_LIBRARY_PATH", old).check(&["--role", "login"]).is("0 skipped driver-shadowed:load");
+}
+
+#[test]
+fn swapped_or_misspelt_directories_are_corrected() {
+    for (programs, libraries) in [("lib64", "bin"), ("bin", "lib")] {
+        let mut scene = Scene::new();
+        // No real machine has this release, so none of its own can stand in.
+        let root = scene.toolkit("a", 19000);
+        scene
+            .prepend("PATH", format!("{root}/{programs}"))
+            .set("LD_LIBRARY_PATH", format!("{root}/{libraries}"))
+            .set("CUDA_HOME", &root);
+        scene.check(&["--role", "login"]).says(&format!("{root}/lib64 in place of {root}/{libraries}"));
+    }
+}
+
+#[test]
+fn nothing_is_launched_on_another_jobs_gpus() {
+    let mut scene = consistent();
+    scene
+        .set("SLURM_JOB_ID", "1")
+        .set("SLURM_JOB_GPUS", "2")
+        .set("CUDA_VISIBLE_DEVICES", "0,1,2")
+        .set("FAKE_GPUS", "3");
+    scene.set("FAKE_FAULTS", "crash-context@0,crash-context@1").check(&[]).is("0 proven job-sees-other-gpus");
+}

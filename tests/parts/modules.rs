@@ -130,6 +130,9 @@ fn each_module_is_audited_and_a_broken_one_stops_no_other() {
             modulefile(&scene, &format!("cuda/{name}"), is_lua, libraries);
         }
         scene.file("modules/cuda/10.0", "#%Module\nno-such-command\n");
+        scene.file("modules/cuda/9.0", "#%Module\n");
+        scene.file("modules/barracuda/1", "#%Module\n");
+        scene.file("modules/cudnn/9", "#%Module\nprereq gcc\n");
         scene.file("modules/gcc/12", "#%Module\n");
         profile(&scene, &init, "module load cuda/12.9");
         let outcome = after_login(&scene, "cuda-doctor modules --driver 535.104.05 --json");
@@ -142,11 +145,13 @@ fn each_module_is_audited_and_a_broken_one_stops_no_other() {
         };
         let rows: Vec<String> = outcome.json()["modules"].as_array().unwrap().iter().map(row).collect();
         let expected = [
+            "cuda/9.0 broken false true null",
             "cuda/10.0 broken null null null",
             "cuda/11.8 warning true false true",
             "cuda/12.1 warning false true true",
             "cuda/12.9 healthy true true true",
             "cuda/13.0 broken true true false",
+            "cudnn/9 healthy true true null",
         ];
         assert_eq!(
             (outcome.code, rows),

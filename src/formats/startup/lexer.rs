@@ -43,6 +43,9 @@ pub fn commands(text: &str, syntax: Syntax) -> Vec<Command> {
                 let end = end.map(|it| it.trim_matches(['-', '\'', '"', '\\']));
                 here_documents
                     .extend(end.filter(|it| it.starts_with(char::is_alphabetic)).map(str::to_owned));
+                if lexer.take_empty_parentheses() && current.words.is_empty() {
+                    current.words.push("function".to_owned());
+                }
                 current.words.push(word);
             }
         }
@@ -67,6 +70,16 @@ impl Lexer {
     fn ends_command(&self, character: char) -> bool {
         matches!(character, '\n' | ';' | '&' | '|' | ')')
             || (character == '(' && self.syntax == Syntax::Posix)
+    }
+
+    /// The `()` of `name() { … }`.
+    fn take_empty_parentheses(&mut self) -> bool {
+        let spaces = usize::from(self.peek(0) == Some(' '));
+        let found = self.syntax == Syntax::Posix
+            && self.peek(spaces) == Some('(')
+            && self.peek(spaces + 1) == Some(')');
+        self.at += if found { spaces + 2 } else { 0 };
+        found
     }
 
     fn skip_line(&mut self) {

@@ -3,10 +3,12 @@
 
 mod expand;
 mod lexer;
+mod scope;
 
 pub use expand::{UNKNOWN, expand};
 
 use crate::facts::Syntax;
+use scope::Scope;
 
 #[derive(Debug, PartialEq)]
 pub enum Statement {
@@ -22,30 +24,62 @@ pub enum Statement {
         text: String,
     },
     Source(String),
+    /// `module load`.
+    Load(Vec<String>),
+    /// A call of a function that the same file defines.
+    Call(String),
     Loop {
         name: String,
         words: Vec<String>,
     },
 }
 
-/// Each statement with the line on which it starts.
-pub fn statements(text: &str, syntax: Syntax) -> Vec<(usize, Statement)> {
+#[derive(Debug, PartialEq)]
+pub struct Located {
+    pub line: usize,
+    /// The function in whose body it stands.
+    pub function: Option<String>,
+    pub statement: Statement,
+}
+
+pub fn statements(text: &str, syntax: Syntax) -> Vec<Located> {
     const KEYWORDS: &[&str] =
         &["if", "then", "else", "elif", "do", "{", "!", "and", "or", "not", "begin", "builtin"];
     let mut found = Vec::new();
+    let mut scope = Scope::default();
     for command in lexer::commands(text, syntax) {
+        let all: Vec<&str> = command.words.iter().map(String::as_str).collect();
+        scope.follow(&all, command.line, syntax);
+        let body = if all[0] == "function" && syntax == Syntax::Posix {
+            all.get(2..).unwrap_or_default()
+        } else {
+            &all
+        };
         let is_preamble = |word: &&str| KEYWORDS.contains(word) || word.starts_with('(');
-        let words: Vec<&str> = command.words.iter().map(String::as_str).skip_while(is_preamble).collect();
-        let statements = match (syntax, &words[..]) {
+        let words: Vec<&str> = body.iter().copied().skip_while(is_preamble).collect();
+        let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect();
+        let mut statements = match (syntax, &words[..]) {
             (_, ["." | "\\." | "source", file, ..]) => vec![Statement::Source((*file).to_owned())],
             (_, ["for", name, "in", words @ ..] | ["foreach", name, words @ ..]) => {
                 vec![Statement::Loop { name: (*name).to_owned(), words: list(words) }]
+            }
+            (_, ["module", "load" | "add", names @ ..] | ["ml", names @ ..]) => {
+                vec![Statement::Load(owned(names))]
             }
             (Syntax::Posix | Syntax::Plain, _) => posix(&words),
             (Syntax::Csh, _) => csh(&words).into_iter().collect(),
             (Syntax::Fish, _) => fish(&words).into_iter().collect(),
         };
-        found.extend(statements.into_iter().map(|statement| (command.line, statement)));
+        if statements.is_empty() {
+            let called = words.first().filter(|name| scope.functions.iter().any(|it| it == *name));
+            statements.extend(called.map(|name| Statement::Call((*name).to_owned())));
+        }
+        for mut statement in statements {
+            if let Statement::Assign { name, adds, .. } = &mut statement {
+                *adds |= scope.tests_for_emptiness(name);
+            }
+            found.push(Located { line: command.line, function: scope.function(), statement });
+        }
     }
     found
 }
@@ -136,14 +170,17 @@ mod tests {
             let values: Vec<String> = words.iter().map(|word| expand(word, syntax, &lookup)).collect();
             values.join(":").replace(UNKNOWN, "?")
         };
-        let shown = statements(text, syntax).into_iter().map(|(line, statement)| match statement {
-            Statement::Assign { name, words, adds, .. } => {
-                format!("{line} {name}{}={}", if adds { "+" } else { "" }, join(&words))
-            }
-            Statement::Unset { name, .. } => format!("{line} -{name}"),
-            Statement::Source(file) => format!("{line} . {}", join(&[file])),
-            Statement::Loop { name, words } => format!("{line} {name} in {}", join(&words)),
-        });
+        let shown =
+            statements(text, syntax).into_iter().map(|Located { line, statement, .. }| match statement {
+                Statement::Load(names) => format!("{line} load {}", join(&names)),
+                Statement::Call(name) => format!("{line} {name}()"),
+                Statement::Assign { name, words, adds, .. } => {
+                    format!("{line} {name}{}={}", if adds { "+" } else { "" }, join(&words))
+                }
+                Statement::Unset { name, .. } => format!("{line} -{name}"),
+                Statement::Source(file) => format!("{line} . {}", join(&[file])),
+                Statement::Loop { name, words } => format!("{line} {name} in {}", join(&words)),
+            });
         shown.collect()
     }
 
@@ -172,10 +209,19 @@ mod tests {
     }
 
     #[test]
+    fn functions_and_guards() {
+        let text = "on() { A=1; }\nfunction off {\n  A=${B}\n}\non\nif [ -z \"$A\" ]; then A=2; fi\nA=3\nmodule load a b";
+        assert_eq!(read(text, Syntax::Posix), ["1 A=1", "3 A=?", "5 on()", "6 A+=2", "7 A=3", "8 load a:b"]);
+        let functions: Vec<_> =
+            statements(text, Syntax::Posix).into_iter().map(|it| it.function.unwrap_or_default()).collect();
+        assert_eq!(functions, ["on", "off", "", "", "", ""]);
+    }
+
+    #[test]
     fn tcsh() {
         let text =
             "if ( $?A ) setenv A ${ROOT}/a\nset path = ( /b $ROOT )\nforeach f ( /d/*.csh )\nunsetenv A";
-        assert_eq!(read(text, Syntax::Csh), ["1 A=/r/a", "2 PATH=/b:/r", "3 f in /d/*.csh", "4 -A"]);
+        assert_eq!(read(text, Syntax::Csh), ["1 A+=/r/a", "2 PATH=/b:/r", "3 f in /d/*.csh", "4 -A"]);
     }
 
     #[test]

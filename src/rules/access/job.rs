@@ -44,3 +44,23 @@ fn job_without_gpu(case: &Case) -> Option<Finding> {
     .run([format!("{} cuda-doctor", job.scheduler.request_gpu)]);
     (hidden || fenced || none_listed || !case.has_gpu()).then(|| finding.explains(explained))
 }
+
+pub const OTHER_JOBS_GPUS: Rule = Rule {
+    id: "job-sees-other-gpus",
+    layer: Layer::Launch,
+    owner: Owner::Shell,
+    about: "A Slurm job can see GPUs that it was not given, because `CUDA_VISIBLE_DEVICES` was changed. Nothing is launched on those.",
+    check: One(|case| {
+        let others = other_jobs_gpus(&case.environment, &case.nvml);
+        let seen: Vec<&CudaGpu> =
+            case.cuda.gpus.iter().filter(|gpu| others.iter().any(|it| it.holds(&gpu.uuid))).collect();
+        let finding = Finding::warning(
+            "this job can see GPUs that it was not given",
+            format!("Slurm's {VISIBLE_DEVICES} has been replaced, so programs will run on other jobs' GPUs."),
+        );
+        let finding = super::variables::show_variable(finding, case, VISIBLE_DEVICES)
+            .show_each("not its own", seen.iter().map(|gpu| gpu.label()));
+        let finding = finding.fix(Origin::of_value(case, VISIBLE_DEVICES).removal(VISIBLE_DEVICES));
+        (!seen.is_empty()).then(|| finding.explains(seen.iter().map(|gpu| Symptom::Gpu(gpu.index))))
+    }),
+};

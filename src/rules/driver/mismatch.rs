@@ -100,12 +100,31 @@ pub const COMPAT_UNSUPPORTED: Rule = Rule {
     }),
 };
 
+/// With no module to compare with: a compat libcuda that wins over a newer, complete driver.
+pub fn hidden_without_gpu(facts: &Facts) -> Option<(&Candidate, &Version)> {
+    let loaded =
+        facts.driver_in_use().filter(|it| !facts.is_gpu_node() && it.file.is_usable() && is_compat(it))?;
+    let installed =
+        facts.driver_copies().filter(|file| file.beside_nvml).find_map(|file| file.version.as_ref())?;
+    (loaded.file.version.as_ref()? < installed).then_some((loaded, installed))
+}
+
 pub const SHADOWED: Rule = Rule {
     id: "driver-shadowed",
     layer: Layer::Driver,
     owner: Owner::Shell,
     about: "A stale or compat copy of libcuda wins over the one that matches the kernel module.",
     check: One(|case| {
+        if let Some((loaded, installed)) = hidden_without_gpu(case) {
+            let cause = format!(
+                "Jobs that inherit this path will fail on nodes that run driver {installed}, as this one does."
+            );
+            return Some(hides_driver(
+                Finding::warning("an old copy of libcuda hides the installed driver", cause),
+                case,
+                loaded,
+            ));
+        }
         let (loaded, library, module) = differing(case)?;
         let is_stray = loaded.step.variable_entry().is_some() && is_compat(loaded);
         right_copy(case, Some(&loaded.file)).map(drop).or(is_stray.then_some(()))?;

@@ -3,7 +3,7 @@
 use super::{MISLEADING, reinstall, right_copy, show_hidden};
 use crate::catalog::libraries::{DRIVER, NVML};
 use crate::catalog::variables::LIBRARY_PATH;
-use crate::rules::blame;
+use crate::rules::overwrites;
 use crate::rules::prelude::*;
 
 pub fn is_not_found(case: &Case) -> bool {
@@ -102,10 +102,10 @@ pub const OFF_PATH: Rule = Rule {
                     .fix("ld.so.cache is out of date: rebuild it.")
                     .run(["sudo ldconfig"]);
                 Finding { owner: Owner::Node, ..finding }
-            } else if let Some(line) = blame::overwriter(case, LIBRARY_PATH) {
+            } else if let lines @ [_, ..] = &overwrites::overwriters(case, LIBRARY_PATH, None)[..] {
                 finding
-                    .show("likely by", format!("{}  {}", line.place(), line.text))
-                    .fix(blame::stop_overwriting(line))
+                    .show_each("likely by", lines.iter().map(|line| line.quoted()))
+                    .fix(overwrites::mending(case, lines))
             } else if on_path {
                 let origin = Origin::of_entry(case, "PATH", &directory);
                 finding.blame(&origin).fix(format!(

@@ -1,5 +1,6 @@
 //! Modules that clash, or that do only half their job.
 
+use crate::catalog::releases::{self, Compatibility};
 use crate::catalog::variables::LIBRARY_PATH;
 use crate::rules::prelude::*;
 
@@ -25,7 +26,13 @@ pub const CONFLICT: Rule = Rule {
             .iter()
             .filter_map(|module| Some((module, toolkit_of(case, module)?.version.as_ref()?)));
         let providers: Vec<(&Module, &Version)> = providers.collect();
-        let (last, version) = providers.last()?;
+        let driver = crate::rules::driver_cuda(case);
+        let runs = |version| {
+            driver
+                .as_ref()
+                .is_none_or(|it| releases::compatibility(it, version) != Compatibility::DriverTooOld)
+        };
+        let (last, version) = providers.iter().max_by_key(|(_, version)| runs(version))?;
         let others: Vec<&Module> =
             providers.iter().filter(|(_, other)| other != version).map(|(module, _)| *module).collect();
         let finding = Finding::warning(
@@ -70,6 +77,16 @@ fn incomplete(case: &Case, module: &Module) -> Option<Finding> {
             .map(|it| Symptom::Directory(it.value.clone()));
         let finding = finding.show_each("missing", module.added().map(|it| &it.entry)).explains(homes);
         return Some(finding.fix("Use another module, and tell the site: the install was moved or removed, or is not mounted on this node."));
+    }
+    if module.effects.is_empty()
+        && module.asked
+        && module.name.to_ascii_lowercase().starts_with("cuda/")
+        && case.software.modules.len() == 1
+    {
+        return Some(
+            finding("sets nothing", "It loads without complaint, and gives no toolkit.")
+                .fix("Use another module, and tell the site."),
+        );
     }
     let toolkit = toolkit_of(case, module)?;
     let gives = |content| module.added().any(|it| it.has(content));

@@ -16,6 +16,28 @@ fn removing(finding: Finding, case: &Case, directory: &Directory) -> Finding {
     finding.change(&directory.variable, Edit::Remove { entry: directory.entry.clone() })
 }
 
+/// Puts the directory that was meant in the entry's place, unless its files are found already.
+fn correcting(finding: Finding, case: &Case, directory: &Directory, toolkit: Option<&Toolkit>) -> Finding {
+    let meant = match directory.variable.as_str() {
+        "PATH" => toolkit.and_then(|it| it.nvcc.as_ref()).filter(|_| case.software.compilers.is_empty()),
+        _ => toolkit
+            .and_then(|it| it.runtime.as_ref())
+            .map(|it| &it.path)
+            .filter(|it| case.software.winner(it.name()).is_none()),
+    };
+    let Some(with) = meant.map(FilePath::parent) else { return removing(finding, case, directory) };
+    let origin = Origin::of_entry(case, &directory.variable, &directory.entry);
+    let finding = finding
+        .show("entry", &directory.entry)
+        .blame(&origin)
+        .fix(format!("Make it {with} {}.", origin.place()));
+    finding.change(&directory.variable, Edit::Replace { entry: directory.entry.clone(), with })
+}
+
+fn holder<'a>(case: &'a Case, directory: &Directory) -> Option<&'a Toolkit> {
+    case.software.toolkit_holding(directory.real.as_ref()?)
+}
+
 pub const STUBS_ON_PATH: Rule = Rule {
     id: "stubs-on-library-path",
     layer: Layer::Toolkit,
@@ -80,7 +102,7 @@ pub const LIBRARIES_ON_PATH: Rule = Rule {
             .filter(|it| it.entry.name() != "bin" && it.entry.is_absolute());
         let findings = misplaced.map(|directory| {
             let cause = format!("PATH is searched for programs only. Libraries are found through {LIBRARY_PATH}, and the programs are in the `bin` beside it.");
-            removing(Finding::warning("a directory of libraries is on PATH", cause), case, directory)
+            correcting(Finding::warning("a directory of libraries is on PATH", cause), case, directory, holder(case, directory))
         });
         findings.collect()
     }),
@@ -96,10 +118,11 @@ pub const PROGRAMS_ON_LIBRARY_PATH: Rule = Rule {
             entries(case, LIBRARY_PATH).filter(|it| it.holds == [Content::Nvcc] && it.entry.is_absolute());
         let findings = misplaced.map(|directory| {
             let cause = "It holds nvcc and no library. The toolkit's `lib64` was probably meant.";
-            removing(
+            correcting(
                 Finding::warning(format!("a directory of programs is on {LIBRARY_PATH}"), cause),
                 case,
                 directory,
+                holder(case, directory),
             )
         });
         findings.collect()
@@ -126,11 +149,30 @@ pub const MALFORMED: Rule = Rule {
     id: "path-entry-malformed",
     layer: Layer::Toolkit,
     owner: Owner::Shell,
-    about: "A CUDA entry of `PATH` or `LD_LIBRARY_PATH` names a file, or holds a `~`, a `$`, quotes or spaces that were never expanded.",
+    about: "A CUDA entry of `PATH` or `LD_LIBRARY_PATH` names a file, is misspelt, or holds a `~`, a `$`, quotes or spaces that were never expanded.",
     check: Many(|case| {
-        missing_cuda_entries(case).filter_map(|directory| malformed(case, directory)).collect()
+        missing_cuda_entries(case)
+            .filter_map(|directory| malformed(case, directory))
+            .chain(misspelt(case))
+            .collect()
     }),
 };
+
+/// `lib` for `lib64` in the active toolkit, if that leaves its runtime unfound.
+fn misspelt(case: &Case) -> Option<Finding> {
+    let toolkit = case
+        .software
+        .active_toolkit()
+        .filter(|_| case.software.runtime.as_ref().is_some_and(|it| it.step.is_none()))?;
+    let spellings =
+        [Some(toolkit.root.clone()), case.software.compilers.first().map(|it| it.path.parent().parent())];
+    let directory = entries(case, LIBRARY_PATH)
+        .find(|it| it.state == DirectoryState::Missing && spellings.contains(&Some(it.entry.parent())))?;
+    let cause = "Programs linked with the shared runtime will stop with \"cannot open shared object file\".";
+    let finding =
+        Finding::warning(format!("{LIBRARY_PATH} names a directory that the toolkit does not have"), cause);
+    Some(correcting(finding, case, directory, Some(toolkit)))
+}
 
 fn malformed(case: &Case, directory: &Directory) -> Option<Finding> {
     let (variable, entry) = (&directory.variable, directory.entry.as_str());

@@ -166,8 +166,11 @@ fn mismatch(case: &Case) -> Option<Finding> {
 
     // Setting a variable is deliberate, and a system's or conda's nvcc gets onto PATH by itself.
     let is_meant = |toolkit: &&Toolkit| {
+        let is_a_modules =
+            software.modules.iter().any(|it| super::modules::toolkit_of(case, it) == Some(toolkit));
         toolkit.nvcc.is_some()
-            && (runtime_release == toolkit.version
+            && (is_a_modules
+                || runtime_release == toolkit.version
                 || (runtime.is_none()
                     && matches!(active.packaging, Packaging::Distribution | Packaging::Conda)))
     };

@@ -4,7 +4,7 @@ use crate::catalog::libraries::DRIVER;
 use crate::catalog::releases::{self, Compatibility};
 use crate::catalog::variables::{LIBRARY_PATH, TOOLKIT_HOMES};
 use crate::rules::prelude::*;
-use crate::rules::{blame, driver, runtime};
+use crate::rules::{driver, overwrites, runtime};
 
 pub const MODULE_UNDONE: Rule = Rule {
     id: "module-undone",
@@ -66,7 +66,8 @@ fn path_undone(case: &Case, variable: &'static str) -> Option<Finding> {
         (None, _) => "Builds will use another nvcc, or find none.".to_owned(),
     };
     let culprit = later_culprit(case, first_module, variable, &first_directory.entry);
-    let line = blame::overwriter(case, variable).filter(|_| culprit.is_none());
+    let lines = overwrites::overwriters(case, variable, Some(first_module));
+    let line = lines.last();
     let (title, summary) = match (culprit, line) {
         (Some(other), _) => (
             format!("module {} undid what {modules} put on {variable}", other.name),
@@ -76,8 +77,12 @@ fn path_undone(case: &Case, variable: &'static str) -> Option<Finding> {
             ),
         ),
         (None, Some(line)) => (
-            format!("{} overwrote the {variable} that {modules} set", line.place()),
-            blame::stop_overwriting(line),
+            format!(
+                "{}{} overwrote the {variable} that {modules} set",
+                line.place(),
+                if line.doubt.is_some() { " likely" } else { "" }
+            ),
+            overwrites::mending(case, &lines),
         ),
         (None, None) => (
             format!("{variable} has lost what {modules} put on it"),
@@ -101,7 +106,7 @@ fn path_undone(case: &Case, variable: &'static str) -> Option<Finding> {
     .explains([Symptom::MixedToolkits]);
     finding = match (culprit, line) {
         (Some(other), _) => finding.show("undone by", format!("module {} ({})", other.name, other.file)),
-        (None, Some(line)) => finding.show("undone by", format!("{}  {}", line.place(), line.text)),
+        (None, Some(_)) => finding.show_each("undone by", lines.iter().map(|line| line.quoted())),
         (None, None) => finding.blame(&Origin::NotFound { files_read: case.origins.files_read }),
     };
     if let Some((symptoms, _)) = harm {
