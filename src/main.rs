@@ -2,6 +2,7 @@
 
 mod catalog;
 mod cli;
+mod explain;
 mod facts;
 mod formats;
 mod gather;

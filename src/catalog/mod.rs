@@ -8,3 +8,4 @@ pub mod packages;
 pub mod places;
 pub mod releases;
 pub mod variables;
+pub mod xids;

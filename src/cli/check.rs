@@ -40,8 +40,8 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
     let diagnosis = rules::diagnose(&facts);
     let report = match format {
         Format::Json => render::json::check(&facts, &diagnosis),
-        Format::Text if common.quiet => render::text::one_line(&facts, &diagnosis),
-        Format::Text => render::text::check(&facts, &diagnosis, common.style(environment), common.verbose),
+        _ if common.quiet => render::text::one_line(&facts, &diagnosis),
+        _ => render::text::check(&facts, &diagnosis, common.style(environment), common.verbose),
     };
     output::write(common.output.as_deref(), report)?;
     Ok(diagnosis.exit_code(facts.capture.policy.strict))

@@ -48,6 +48,7 @@ pub struct Common {
 pub enum Format {
     Text,
     Json,
+    Markdown,
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

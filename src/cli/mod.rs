@@ -2,10 +2,12 @@
 
 mod check;
 mod common;
+mod explain;
 mod fix;
 mod libs;
 mod modules;
 mod output;
+mod run;
 
 use crate::facts::Environment;
 use crate::{gather, host, probe, text};
@@ -37,6 +39,10 @@ enum Command {
     Fix(fix::Arguments),
     /// Which of this site's CUDA modules work?
     Modules(modules::Arguments),
+    /// My program prints wrong numbers and no error. What failed?
+    Run(run::Arguments),
+    /// What does this code, message, Xid, finding id or pasted log mean?
+    Explain(explain::Arguments),
 }
 
 /// Returns the exit code.
@@ -72,6 +78,8 @@ fn dispatch(cli: Cli, environment: &Environment) -> anyhow::Result<u8> {
     match cli.command.unwrap_or(Command::Check(cli.check)) {
         Command::Check(arguments) => check::run(&arguments, common, environment),
         Command::Libs(arguments) => libs::run(&arguments, common, environment),
+        Command::Run(arguments) => run::run(&arguments, common, environment),
+        Command::Explain(arguments) => explain::run(&arguments, common, environment),
         Command::Fix(arguments) => fix::run(&arguments, common, environment),
         Command::Modules(arguments) => modules::run(&arguments, common, environment),
     }

@@ -46,8 +46,8 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
     let audits: Vec<Audit> = chosen.iter().enumerate().map(audit).collect();
     let report = match format {
         Format::Json => render::json(&audits),
-        Format::Text if common.quiet => render::summary(&audits),
-        Format::Text => render::text(&audits, common.style(environment)),
+        _ if common.quiet => render::summary(&audits),
+        _ => render::text(&audits, common.style(environment)),
     };
     output::write(common.output.as_deref(), report)?;
     let any = |verdict| audits.iter().any(|audit| audit.verdict == verdict);

@@ -9,6 +9,7 @@ mod machine;
 mod nvml;
 mod origin;
 mod path;
+mod run;
 mod software;
 mod trial;
 mod version;
@@ -22,6 +23,7 @@ pub use machine::*;
 pub use nvml::*;
 pub use origin::*;
 pub use path::FilePath;
+pub use run::*;
 pub use software::*;
 pub use trial::*;
 pub use version::Version;
@@ -43,6 +45,8 @@ pub struct Facts {
     pub software: Software,
     pub nvml: Nvml,
     pub cuda: Cuda,
+    /// What the program did, under `run`.
+    pub run: Option<Run>,
     /// Read only when a finding needs someone to blame.
     pub origins: Origins,
     pub trials: Vec<Trial>,
@@ -112,6 +116,11 @@ impl<T> Observed<T> {
 impl Facts {
     pub fn job(&self) -> Option<Job> {
         Job::of(&self.environment)
+    }
+
+    /// False after a run that gave no reason to probe the machine.
+    pub fn is_probed(&self) -> bool {
+        self.run.as_ref().is_none_or(|run| run.machine_checked)
     }
 
     /// Whether anything shows a GPU. A sandbox may hide all sources but one.

@@ -49,6 +49,8 @@ impl Facts {
             nvml: trial.nvml.clone(),
             cuda: trial.cuda.clone(),
             trials: Vec::new(),
+            // The program is not run again.
+            run: None,
             ..self.clone()
         }
     }

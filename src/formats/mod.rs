@@ -7,4 +7,6 @@ pub mod ld_cache;
 pub mod modulefile;
 pub mod startup;
 pub mod system_files;
+pub mod tool_logs;
+pub mod trace;
 pub mod visible_devices;

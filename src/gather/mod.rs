@@ -8,6 +8,7 @@ pub mod module_command;
 mod modules;
 mod nvml;
 mod origins;
+pub mod run;
 mod software;
 pub mod subject;
 mod trust;
@@ -49,6 +50,8 @@ pub struct Options {
 pub fn serve_child(name: &str, pipe: i32) {
     child::serve::<CudaTask>(name, pipe);
     child::serve::<NvmlTask>(name, pipe);
+    child::serve::<Reading<run::tools::ToolsReader>>(name, pipe);
+    child::serve::<Reading<run::records::RecordsReader>>(name, pipe);
     child::serve::<Reading<MachineReader>>(name, pipe);
     child::serve::<Reading<NodesReader>>(name, pipe);
     child::serve::<Reading<KernelReader>>(name, pipe);
@@ -59,7 +62,8 @@ pub fn serve_child(name: &str, pipe: i32) {
     child::serve::<Reading<trust::TrustReader>>(name, pipe);
 }
 
-pub fn gather(session: &Session, environment: &Environment, options: &Options) -> Facts {
+/// The platform and the hardware, with none of NVIDIA's code run.
+pub fn unprobed(session: &Session, environment: &Environment, options: &Options) -> Facts {
     let mut facts = Facts { environment: environment.only(variables::is_recorded), ..Default::default() };
     (facts.platform, facts.hardware) =
         read(session, &MachineReader { environment: environment.clone() }, &mut facts.unchecked);
@@ -78,6 +82,11 @@ pub fn gather(session: &Session, environment: &Environment, options: &Options) -
         subject: options.subject.clone(),
         policy: options.policy.clone(),
     };
+    facts
+}
+
+pub fn gather(session: &Session, environment: &Environment, options: &Options) -> Facts {
+    let mut facts = unprobed(session, environment, options);
     let kernel_reader = KernelReader { release: facts.platform.kernel.clone(), thorough: false };
     let (kernel, seen) =
         beside(|| session.read(&kernel_reader), || probe(session, environment, &facts.capture, None));

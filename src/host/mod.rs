@@ -3,5 +3,6 @@
 pub mod channel;
 pub mod fs;
 pub mod process;
+pub mod program;
 pub mod signals;
 pub mod trust;

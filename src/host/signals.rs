@@ -46,6 +46,8 @@ pub fn name(signal: i32) -> String {
         libc::SIGILL => "SIGILL".to_owned(),
         libc::SIGFPE => "SIGFPE".to_owned(),
         libc::SIGKILL => "SIGKILL".to_owned(),
+        libc::SIGINT => "SIGINT".to_owned(),
+        libc::SIGTERM => "SIGTERM".to_owned(),
         other => format!("signal {other}"),
     }
 }

@@ -17,7 +17,9 @@ use crate::rules::{self, Severity};
 /// Finds who is to blame for what is wrong, and tries the fixes that the rules propose.
 /// It only adds to the facts, so that judging them again later runs nothing.
 pub fn investigate(session: &Session, environment: &Environment, facts: &mut Facts, try_fixes: bool) {
-    let needs_blame = |finding: &rules::Finding| finding.severity != Severity::Info && finding.id != "no-gpu";
+    let needs_blame = |finding: &rules::Finding| {
+        finding.severity != Severity::Info && finding.id != "no-gpu" && finding.owner != rules::Owner::Program
+    };
     if !rules::judge(facts).iter().any(needs_blame) {
         return;
     }

@@ -2,7 +2,7 @@
 
 use super::layers;
 use super::style::{Mark, Style};
-use crate::facts::Facts;
+use crate::facts::{Facts, Role};
 use crate::remedy::Shell;
 use crate::rules::{Diagnosis, Finding, Proof, Severity, Verdict};
 use crate::text;
@@ -20,10 +20,18 @@ pub fn check(facts: &Facts, diagnosis: &Diagnosis, style: Style, verbose: bool) 
     }
     let (mark, verdict) = layers::verdict(facts, diagnosis);
     out += &format!("\n{}\n", style.paint(&verdict, mark));
-    if !diagnosis.repair.is_empty() && facts.capture.subject.is_none() {
-        out += &format!("To repair this shell now: {}\n", Shell::of(&facts.environment).evaluate_fix());
+    if diagnosis.verdict == Verdict::Healthy {
+        let launcher = if facts.capture.role == Role::Login { "srun " } else { "" };
+        out += &format!("If your own program still fails: {launcher}cuda-doctor run -- ./program\n");
     }
-    out
+    out + &repair_hint(facts, diagnosis)
+}
+
+pub fn repair_hint(facts: &Facts, diagnosis: &Diagnosis) -> String {
+    match !diagnosis.repair.is_empty() && facts.capture.subject.is_none() {
+        true => format!("To repair this shell now: {}\n", Shell::of(&facts.environment).evaluate_fix()),
+        false => String::new(),
+    }
 }
 
 /// One line, fit for a drain reason.

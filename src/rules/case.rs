@@ -8,6 +8,7 @@ use std::ops::Deref;
 pub struct Case<'a> {
     facts: &'a Facts,
     explained: Vec<Symptom>,
+    has_error: bool,
 }
 
 impl Deref for Case<'_> {
@@ -20,11 +21,16 @@ impl Deref for Case<'_> {
 
 impl<'a> Case<'a> {
     pub fn new(facts: &'a Facts) -> Self {
-        Self { facts, explained: Vec::new() }
+        Self { facts, explained: Vec::new(), has_error: false }
     }
 
     pub fn accept(&mut self, finding: &Finding) {
         self.explained.extend(finding.explains.iter().cloned());
+        self.has_error |= finding.is_error();
+    }
+
+    pub fn has_error_so_far(&self) -> bool {
+        self.has_error
     }
 
     pub fn is_open(&self, symptom: &Symptom) -> bool {

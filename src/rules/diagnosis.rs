@@ -1,7 +1,7 @@
 //! From findings to a verdict.
 
 use super::{Finding, Severity};
-use crate::facts::{Change, CudaGpu, Facts, Failure, Role, Route};
+use crate::facts::{Change, CudaGpu, Facts, Failure, Role, Route, Run};
 use crate::remedy;
 use serde::Serialize;
 
@@ -38,12 +38,18 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
     let has = |severity| findings.iter().any(|finding| finding.severity == severity);
     let verdict = match () {
         () if has(Severity::Error) => Verdict::Broken,
-        () if !is_complete(facts) => Verdict::Unknown,
+        () if !facts.run.as_ref().map_or_else(|| is_complete(facts), Run::is_observed) => Verdict::Unknown,
         () if has(Severity::Warning) => Verdict::Warning,
         () => Verdict::Healthy,
     };
     let repair_suffices = !review.errors_remain && is_complete(&review.repaired);
-    Diagnosis { verdict, launch: launch_of(facts), findings, repair: review.accepted, repair_suffices }
+    Diagnosis {
+        verdict,
+        launch: facts.run.as_ref().map_or_else(|| launch_of(facts), launch_in),
+        findings,
+        repair: review.accepted,
+        repair_suffices,
+    }
 }
 
 impl Diagnosis {
@@ -60,6 +66,24 @@ impl Diagnosis {
 impl CudaGpu {
     pub fn is_proven(&self) -> bool {
         self.runs.iter().any(|run| run.failure.is_none())
+    }
+}
+
+/// The same of the program's own launches.
+fn launch_in(run: &Run) -> Launch {
+    let reported = run.logged.iter().chain(run.sanitizer.iter().flatten());
+    let is_failure = |it: &crate::facts::Reported| {
+        it.kernel.is_some() || it.call.as_ref().is_some_and(|(call, _)| call.contains("Launch"))
+    };
+    if run.total(|it| it.rejected) > 0
+        || run.failures().any(|it| it.is_fault)
+        || reported.into_iter().any(is_failure)
+    {
+        Launch::Failed
+    } else if run.total(|it| it.accepted) > run.total(|it| it.unconfirmed) {
+        Launch::Proven
+    } else {
+        Launch::Skipped
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Finding {
     pub changes: Vec<Change>,
     #[serde(skip)]
     pub explains: Vec<Symptom>,
+    /// In a run, when it happened: the first mistake may have caused the rest.
+    #[serde(skip)]
+    pub sequence: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,6 +71,7 @@ pub enum Owner {
     Node,
     #[default]
     Shell,
+    Program,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -115,6 +119,8 @@ pub enum Symptom {
     /// The compiler, its variables and the runtime do not belong together.
     MixedToolkits,
     Directory(FilePath),
+    /// The failed call at this place among those of a run.
+    Call(usize),
 }
 
 impl Finding {

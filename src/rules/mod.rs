@@ -11,6 +11,7 @@ mod hardware;
 mod kernel;
 mod launch;
 mod overwrites;
+mod program;
 mod runtime;
 mod shadowing;
 #[cfg(test)]
@@ -100,6 +101,18 @@ pub const RULES: &[&Rule] = &[
     &launch::canary::WRONG_VALUES,
     &launch::canary::FAILED,
     &hardware::presence::GPU_COUNT,
+    &program::coverage::OWN_DRIVER,
+    &program::faults::FAULTED,
+    &program::shapes::ZERO_DIMENSION,
+    &program::shapes::TOO_LARGE,
+    &program::shapes::SHARED_MEMORY,
+    &program::shapes::KERNEL_LIMIT,
+    &program::memory::COPY_TOO_LARGE,
+    &program::memory::ALLOCATION_FAILED,
+    &program::faults::INVALID_ACCESS,
+    &program::faults::CALL_FAILED,
+    &program::coverage::NOT_OBSERVED,
+    &program::sizes::SUSPICIOUS,
     &driver::nvml::UNUSABLE,
     &shadowing::paths::STUBS_ON_PATH,
     &shadowing::modules::CONFLICT,
@@ -128,7 +141,7 @@ pub const RULES: &[&Rule] = &[
 pub fn judge(facts: &Facts) -> Vec<Finding> {
     let mut case = Case::new(facts);
     let mut findings = Vec::new();
-    for rule in RULES {
+    for rule in RULES.iter().filter(|rule| facts.is_probed() || rule.owner == Owner::Program) {
         let found = match rule.check {
             Check::One(check) => check(&case).into_iter().collect(),
             Check::Many(check) => check(&case),
@@ -139,7 +152,7 @@ pub fn judge(facts: &Facts) -> Vec<Finding> {
             findings.push(Finding { id: rule.id, layer: rule.layer, owner, ..finding });
         }
     }
-    findings.sort_by_key(|finding| finding.severity);
+    findings.sort_by_key(|finding| (finding.severity, finding.sequence));
     findings
 }
 

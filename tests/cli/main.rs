@@ -2,9 +2,11 @@
 
 mod blame;
 mod canary;
+mod explain;
 mod interface;
 mod loader;
 mod misbehaviour;
+mod run;
 mod shadowing;
 #[path = "../support/mod.rs"]
 mod support;

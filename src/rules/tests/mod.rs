@@ -40,6 +40,37 @@ fn recordings_get_the_diagnosis_that_was_checked_on_the_gpu() {
 }
 
 #[test]
+fn recorded_traces_give_the_arguments_the_limit_and_a_legal_value() {
+    for (name, phrases) in [
+        (
+            "run-12-wrapper",
+            &[
+                "number(int*) never ran",
+                "12 times",
+                "grid (1, 1, 1), block (32, 1, 1)",
+                "0 of 12 launches ran",
+            ][..],
+        ),
+        (
+            "run-13-cube-1",
+            &["40 x 40 x 40 = 64000 threads", "allows 1024", "grid (160, 160, 160), block (10, 10, 10)"],
+        ),
+        ("run-13-grid-y", &["y is 65536", "allows 65535", "grid (65536, 1, 1)"]),
+        ("run-13-shared", &["102400 bytes", "allowed 49152", "cudaFuncSetAttribute"]),
+        ("run-12-bounds", &["__launch_bounds__ allow 128", "grid (2, 1, 1), block (128, 1, 1)"]),
+        ("run-13-registers", &["registers a thread"]),
+        ("run-13-image-1", &["256 threads for 65536 elements", "Not checked:"]),
+        ("run-13-null-sync", &["stray(int*) faulted", "1 of 2 launches ran"]),
+    ] {
+        let facts = recorded(name);
+        let style = crate::render::Style { colour: false, unicode: false, width: 10_000 };
+        let report =
+            crate::render::run::text(&facts, facts.run.as_ref().unwrap(), &diagnose(&facts), style, false);
+        phrases.iter().for_each(|phrase| assert!(report.contains(phrase), "no {phrase:?} in {report}"));
+    }
+}
+
+#[test]
 fn every_rule_has_its_own_id_and_a_test_that_names_it() {
     let directories = ["src/rules/tests", "tests/cli", "tests/parts", "tests/gpu"];
     let files = directories.iter().flat_map(|it| std::fs::read_dir(in_repository(it)).unwrap());

@@ -1,0 +1,19 @@
+//! The layout of a process's `counts` file: 64-bit numbers, mapped into the program so
+//! that they survive its crash. The doctor includes this file too.
+
+/// Launches that CUDA accepted.
+pub const ACCEPTED: usize = 0;
+pub const REJECTED: usize = 1;
+/// Launches that were only recorded into a graph.
+pub const CAPTURED: usize = 2;
+/// Accepted launches that no successful wait has yet followed.
+pub const UNCONFIRMED: usize = 3;
+/// Successful allocations, copies and waits.
+pub const OTHER_CALLS: usize = 4;
+/// 1 while the latest allocation is one that failed.
+pub const OUT_OF_MEMORY: usize = 5;
+/// Failures that found no free slot.
+pub const UNRECORDED: usize = 6;
+/// From here on, each counts the repeats of the record that names it.
+pub const FIRST_SLOT: usize = 8;
+pub const TOTAL: usize = 512;

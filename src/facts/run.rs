@@ -1,0 +1,204 @@
+//! What `run` saw a program do. The tracer in `probes/tracer` writes these records.
+
+use super::{FilePath, LibraryFile, Version};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub command: Vec<String>,
+    /// 128 + N for signal N.
+    pub status: i32,
+    pub signal: Option<String>,
+    pub method: Method,
+    /// The processes that asked the loader for libcuda.
+    pub requests: Vec<DriverRequest>,
+    /// The processes in which libcuda started and loaded the tracer.
+    pub processes: Vec<TracedProcess>,
+    /// From `CUDA_LOG_FILE`, where there was no CUPTI to use.
+    pub logged: Vec<Reported>,
+    /// From compute-sanitizer; `None` if it checked nothing.
+    pub sanitizer: Option<Vec<Reported>>,
+    /// The CUDA release of the installed driver, as its file tells.
+    pub driver_cuda: Option<Version>,
+    /// Whether the machine was probed in the program's environment.
+    pub machine_checked: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    #[default]
+    Trace,
+    Sync,
+    Memcheck,
+    /// The program runs under a profiler of its own.
+    SteppedAside,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DriverRequest {
+    pub program: FilePath,
+    pub mapped: Option<LibraryFile>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TracedProcess {
+    pub coverage: Coverage,
+    pub counts: Counts,
+    pub kernels: Vec<KernelUse>,
+    pub failures: Vec<CallFailure>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Coverage {
+    /// Through this CUPTI.
+    Traced(FilePath),
+    /// Why each CUPTI was refused; empty if there was none to try.
+    Untraced(String),
+    /// The program's own profiler took CUPTI.
+    HasProfiler,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub accepted: u64,
+    pub rejected: u64,
+    pub captured: u64,
+    pub unconfirmed: u64,
+    pub other_calls: u64,
+    pub out_of_memory: bool,
+    pub unrecorded: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    pub object: FilePath,
+    pub offset: u64,
+    /// In the program's own file, and not in a library.
+    pub in_program: bool,
+    pub function: Option<String>,
+    /// As `path:line`.
+    pub place: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelLaunch {
+    /// Demangled, once the doctor has read it.
+    pub symbol: Option<String>,
+    /// The kernel's function on the host, which can name it when CUPTI does not.
+    pub stub: Option<Frame>,
+    pub is_graph: bool,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: u64,
+}
+
+impl KernelLaunch {
+    pub fn name(&self) -> &str {
+        self.symbol.as_deref().unwrap_or(if self.is_graph { "a CUDA graph" } else { "an unnamed kernel" })
+    }
+
+    pub fn block_threads(&self) -> u128 {
+        self.block.iter().map(|size| u128::from(*size)).product()
+    }
+
+    pub fn threads(&self) -> u128 {
+        self.grid.iter().fold(self.block_threads(), |product, size| product.saturating_mul((*size).into()))
+    }
+}
+
+/// An allocation that an argument points into.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Buffer {
+    pub argument: usize,
+    pub bytes: u64,
+    pub offset: u64,
+    pub stack: Vec<Frame>,
+}
+
+/// A launch that CUDA accepted: each kernel's largest, to within a factor of two.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelUse {
+    pub id: usize,
+    pub launch: KernelLaunch,
+    pub buffers: Vec<Buffer>,
+    pub stack: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallFailure {
+    pub slot: usize,
+    pub count: u64,
+    pub call: String,
+    pub in_runtime: bool,
+    pub code: i32,
+    /// A kernel faulted, and this call was only the first to hear of it.
+    pub is_fault: bool,
+    /// For a fault: the kernels launched since the last good wait, and how often.
+    pub pending: Vec<(usize, u64)>,
+    pub launch: Option<KernelLaunch>,
+    pub limits: Option<LaunchLimits>,
+    pub bytes: Option<u64>,
+    pub buffers: Vec<Buffer>,
+    pub stack: Vec<Frame>,
+}
+
+/// The GPU's limits, and the kernel's own where the launch got as far as the driver.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LaunchLimits {
+    pub threads: u32,
+    pub block: [u32; 3],
+    pub grid: [u32; 3],
+    pub shared: u64,
+    pub shared_opt_in: u64,
+    pub registers: u32,
+    pub capability: [u32; 2],
+    pub kernel_threads: Option<u32>,
+    pub kernel_static_shared: Option<u64>,
+    pub kernel_registers: Option<u32>,
+    pub kernel_dynamic_shared: Option<u64>,
+}
+
+/// One distinct error from the driver's log or from compute-sanitizer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reported {
+    pub message: String,
+    /// The call and its code, if a call failed; otherwise a kernel misbehaved.
+    pub call: Option<(String, i32)>,
+    pub kernel: Option<String>,
+    pub place: Option<String>,
+    pub details: Vec<String>,
+    pub count: u64,
+}
+
+impl Run {
+    pub fn total(&self, count: impl Fn(&Counts) -> u64) -> u64 {
+        self.processes.iter().map(|process| count(&process.counts)).fold(0, u64::saturating_add)
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &CallFailure> {
+        self.processes.iter().flat_map(|process| &process.failures)
+    }
+
+    /// Whether all that the program did with CUDA on this machine was seen.
+    pub fn is_observed(&self) -> bool {
+        let is_traced = |process: &TracedProcess| matches!(process.coverage, Coverage::Traced(_));
+        let did_something =
+            self.total(|it| it.accepted.saturating_add(it.rejected).saturating_add(it.other_calls)) > 0;
+        self.sanitizer.is_some() || (did_something && self.processes.iter().all(is_traced))
+    }
+}

@@ -1,0 +1,75 @@
+//! The files that the tracer and the audit library leave behind.
+
+#[path = "../../probes/tracer/counters.rs"]
+mod counters;
+
+use crate::facts::{CallFailure, Counts, Coverage, Environment, FilePath, KernelUse, TracedProcess};
+use crate::text;
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Record {
+    Variables(Vec<(String, String)>),
+    Kernel(KernelUse),
+    Failure(CallFailure),
+    #[serde(untagged)]
+    Coverage(Coverage),
+}
+
+/// A process, and the variables that it had when CUDA started. A line cut short by a crash is passed over.
+pub fn process(records: &[u8], counts: &[u8]) -> (TracedProcess, Vec<(String, String)>) {
+    let numbers: Vec<u64> =
+        counts.as_chunks().0.iter().take(counters::TOTAL).map(|it| u64::from_ne_bytes(*it)).collect();
+    let number = |index: usize| numbers.get(index).copied().unwrap_or(0);
+    let counts = Counts {
+        accepted: number(counters::ACCEPTED),
+        rejected: number(counters::REJECTED),
+        captured: number(counters::CAPTURED),
+        unconfirmed: number(counters::UNCONFIRMED),
+        other_calls: number(counters::OTHER_CALLS),
+        out_of_memory: number(counters::OUT_OF_MEMORY) != 0,
+        unrecorded: number(counters::UNRECORDED),
+    };
+    let mut process = TracedProcess { counts, ..Default::default() };
+    let mut variables = Vec::new();
+    for record in records.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+        match record {
+            Record::Variables(pairs) => variables = pairs,
+            Record::Coverage(coverage) => process.coverage = coverage,
+            Record::Kernel(kernel) => {
+                process.kernels.retain(|earlier| earlier.id != kernel.id);
+                process.kernels.push(kernel);
+            }
+            Record::Failure(failure) => {
+                let count = number(failure.slot.max(counters::FIRST_SLOT)).max(1);
+                process.failures.push(CallFailure { count, ..failure });
+            }
+        }
+    }
+    (process, variables)
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Load {
+    pub program: FilePath,
+    pub mapped: Option<FilePath>,
+    pub environment: Environment,
+}
+
+/// One for each program that ran under a process number and asked for libcuda.
+pub fn loads(record: &[u8]) -> Vec<Load> {
+    let mut loads: Vec<Load> = Vec::new();
+    for field in text::from_bytes(record).split('\0') {
+        match (field.split_once('='), loads.last_mut()) {
+            (Some(("asked", _)), _) => loads.push(Load::default()),
+            (Some(("program", path)), Some(load)) => load.program = path.into(),
+            (Some(("mapped", path)), Some(load)) => load.mapped = load.mapped.take().or(Some(path.into())),
+            (Some(("variable", pair)), Some(load)) => {
+                pair.split_once('=').map_or((), |(name, value)| load.environment.set(name, value))
+            }
+            _ => {}
+        }
+    }
+    loads
+}

@@ -1,0 +1,151 @@
+//! Runs the user's program under the tracer, and gathers what came of it.
+
+pub mod records;
+mod symbols;
+pub mod tools;
+mod workspace;
+
+use crate::catalog::variables;
+use crate::facts::{Environment, FilePath, Method, Run};
+use crate::host::process::{self, Ending};
+use crate::host::{program, signals};
+use crate::probe::Session;
+use crate::text;
+use anyhow::{Context, Result, anyhow};
+use records::RecordsReader;
+use tools::{Tools, ToolsReader};
+use workspace::Workspace;
+
+const INJECTION: &str = "CUDA_INJECTION64_PATH";
+const PROFILERS: &[&str] =
+    &["nsys", "ncu", "nvprof", "compute-sanitizer", "cuda-gdb", "cuda-memcheck", "hpcrun", "tau_exec"];
+/// These start the program elsewhere, where the tracer's files do not exist.
+const REMOTE_LAUNCHERS: &[&str] = &["sbatch", "qsub", "bsub", "ssh", "kubectl", "docker", "podman"];
+
+pub struct Observed {
+    pub run: Run,
+    /// The program that used CUDA, or failing that the command's.
+    pub program: Option<FilePath>,
+    /// The environment in which that program met libcuda.
+    pub environment: Environment,
+    /// Whether the machine, rather than the program, may be at fault.
+    pub needs_check: bool,
+}
+
+/// The program may run for days, so the work before it and after it each get a session.
+pub fn observe(
+    new_session: impl Fn() -> Session,
+    own: &Environment,
+    command: &[String],
+    method: Method,
+) -> Result<Observed> {
+    let reader = ToolsReader { environment: own.clone(), program: command[0].clone() };
+    let tools = new_session().read(&reader).unwrap_or_default();
+    let name = FilePath::from(command[0].as_str());
+    let has_profiler = own.non_empty(INJECTION).is_some() || PROFILERS.contains(&name.name());
+    let method = if has_profiler { Method::SteppedAside } else { method };
+    let workspace = Workspace::create()?;
+    let driver_log = workspace.path().join("driver.log");
+
+    let mut environment = own.clone();
+    if !REMOTE_LAUNCHERS.contains(&name.name()) {
+        instrument(&mut environment, &workspace, &tools, &method, &driver_log)?;
+    }
+    let words = [
+        if method == Method::Memcheck { sanitizer_command(&tools, &workspace)? } else { Vec::new() },
+        command.to_vec(),
+    ]
+    .concat();
+    let mut program = process::command(text::to_os(&words[0]), &environment);
+    program.args(words[1..].iter().map(|word| text::to_os(word)));
+    let (status, signal) = match program::run(program).with_context(|| format!("cannot run {}", words[0]))? {
+        Ending::Exited(status) => (status, None),
+        Ending::Signalled(signal) => (128 + signal, Some(signals::name(signal))),
+    };
+
+    let reader = RecordsReader { workspace: workspace.path(), driver_log };
+    let records =
+        new_session().read(&reader).map_err(|failure| anyhow!("{failure}; the program exited {status}"))?;
+    let run = Run {
+        command: command.to_vec(),
+        status,
+        signal,
+        method,
+        driver_cuda: tools.driver_cuda,
+        ..records.run
+    };
+    let (program, environment) = match records.suspect {
+        Some((program, seen)) => (Some(program), as_seen(own, &seen)),
+        None => (tools.program, own.clone()),
+    };
+    // Codes that the program's own arguments or kernels bring about say nothing of the machine.
+    let is_the_programs = |code: i32| matches!(code, 1 | 9 | 700..=720);
+    let reported = run.sanitizer.iter().flatten().filter_map(|it| it.call.as_ref()).map(|(_, code)| *code);
+    let is_doubtful = run.failures().map(|it| it.code).chain(reported).any(|code| !is_the_programs(code));
+    let needs_check = is_doubtful
+        || (records.has_silent_process && !run.is_observed())
+        || (run.signal.is_some() && run.total(|it| it.accepted) == 0 && !run.requests.is_empty());
+    Ok(Observed { run, program, environment, needs_check })
+}
+
+fn instrument(
+    environment: &mut Environment,
+    workspace: &Workspace,
+    tools: &Tools,
+    method: &Method,
+    driver_log: &FilePath,
+) -> Result<()> {
+    let mut add = |name: &str, entry: &str| {
+        let earlier = environment.non_empty(name).map(|it| format!(":{it}")).unwrap_or_default();
+        environment.set(name, format!("{entry}{earlier}"));
+    };
+    add("LD_AUDIT", workspace.audit.as_str());
+    // Under LD_AUDIT, glibc fixes its thread-local space before it loads the program's
+    // libraries, and one with much of it, such as jemalloc, would no longer fit.
+    add("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=32768");
+    environment.set("CUDA_DOCTOR_TRACE", workspace.path().as_str());
+    if matches!(method, Method::Trace | Method::Sync) {
+        let candidates: Vec<&str> = tools.cupti.iter().map(FilePath::as_str).collect();
+        workspace.write("cupti", &text::to_bytes(&candidates.join("\0")))?;
+        environment.set(INJECTION, workspace.tracer.as_str());
+        // Read only if no CUPTI turns out to be usable.
+        if environment.get("CUDA_LOG_FILE").is_none() {
+            environment.set("CUDA_LOG_FILE", driver_log.as_str());
+        }
+    }
+    if *method == Method::Sync {
+        workspace.write("sync", b"")?;
+    }
+    Ok(())
+}
+
+fn sanitizer_command(tools: &Tools, workspace: &Workspace) -> Result<Vec<String>> {
+    let sanitizer = tools.sanitizer.as_ref().context(
+        "--memcheck needs NVIDIA's compute-sanitizer, and none was found: load a CUDA toolkit, or run `pip install nvidia-cuda-sanitizer-api`",
+    )?;
+    let log = workspace.path().join("sanitizer.log").as_str().replace('%', "%%");
+    let options = [
+        "--tool=memcheck",
+        "--target-processes=all",
+        "--require-cuda-init=no",
+        "--padding=32",
+        "--print-limit=200",
+        "--log-file",
+        &log,
+    ];
+    Ok([sanitizer.as_str()].into_iter().chain(options).map(str::to_owned).collect())
+}
+
+/// The doctor's environment, with the variables that bear on CUDA as the program had them.
+fn as_seen(own: &Environment, seen: &Environment) -> Environment {
+    let is_taken = |name: &str| {
+        let is_ours = [INJECTION, "CUDA_LOG_FILE"].contains(&name);
+        let is_audited = ["LD_", "CUDA", "NVIDIA_", "__LMOD_REF"].iter().any(|it| name.starts_with(it))
+            || ["PATH", "LOADEDMODULES", "CONDA_PREFIX", "VIRTUAL_ENV"].contains(&name);
+        name == "_LMFILES_" || (is_audited && variables::is_recorded(name) && !is_ours)
+    };
+    own.iter()
+        .filter(|(name, _)| !is_taken(name))
+        .chain(seen.iter().filter(|(name, _)| is_taken(name)))
+        .collect()
+}

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Times `run` on many tiny launches, beside the plain program and compute-sanitizer. Needs a GPU and nvcc.
+# usage: run.sh CUDA_DOCTOR [ROUNDS]
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=tests/bench/compare.sh
+. "$here/compare.sh"
+doctor=$(realpath "$1")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+nvcc -O2 -arch=native -o "$scratch/assorted" "$here/../programs/assorted.cu"
+program="$scratch/assorted many"
+compare "${2:-7}" "200,000 launches" "$program 200000" "under cuda-doctor run" "$doctor run $program 200000"
+compare 1 "200,000 launches" "$program 200000" "under compute-sanitizer" "compute-sanitizer $program 200000"
+for launches in 20000 2000000; do
+    "$doctor" run -q /usr/bin/time -f "peak memory, traced, at $launches launches: %M KiB" "$scratch/assorted" many "$launches"
+done
