@@ -4,6 +4,7 @@ mod catalog;
 mod cli;
 mod explain;
 mod facts;
+mod fleet;
 mod formats;
 mod gather;
 mod host;
@@ -11,6 +12,7 @@ mod loader;
 mod probe;
 mod remedy;
 mod render;
+mod report;
 mod rules;
 mod text;
 

@@ -4,6 +4,7 @@
 //! character from the end of Unicode's last private-use plane, so the rest of
 //! the program, and JSON, can treat them as ordinary strings.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fmt::{Display, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -105,6 +106,33 @@ pub fn size(bytes: u64) -> String {
         MIB.. => format!("{} MiB", bytes / MIB),
         _ => count(bytes, "byte"),
     }
+}
+
+/// A text file as editors and shells save it: UTF-8 or UTF-16, with or without a byte-order mark.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] | rest @ [_, 0, ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] | rest @ [0, ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
+            str::from_utf8(rest).map_or_else(|_| String::from_utf8_lossy(rest), Cow::from)
+        }
+    }
+}
+
+/// A Unix time, as `2026-12-25T09:19:00Z`.
+pub fn time(seconds: u64) -> Option<String> {
+    Some(jiff::Timestamp::from_second(seconds.try_into().ok()?).ok()?.to_string())
+}
+
+/// The place of `item` among those seen, from 1. A new one is added.
+pub fn number_of(seen: &mut Vec<String>, item: &str) -> usize {
+    1 + seen.iter().position(|it| it == item).unwrap_or_else(|| {
+        seen.push(item.to_owned());
+        seen.len() - 1
+    })
 }
 
 /// Drops repeats and keeps the order.

@@ -37,6 +37,38 @@ pub fn is_toolkit_library(file_name: &str) -> bool {
     stem(file_name).is_some_and(|stem| TOOLKIT_STEMS.contains(&stem))
 }
 
+/// Any of NVIDIA's libraries, tracked or not.
+pub fn is_of_cuda(file_name: &str) -> bool {
+    const OTHERS: &[&str] = &[
+        "libcudnn_",
+        "libcusparseLt",
+        "libcufile",
+        "libcutensor",
+        "libnpp",
+        "libnvjpeg",
+        "libnvshmem",
+        "libnvvm",
+        "libnvinfer",
+    ];
+    is_driver_library(file_name)
+        || is_toolkit_library(file_name)
+        || OTHERS.iter().any(|it| file_name.starts_with(it))
+}
+
+/// Whether a symbol with no version is named as that library's are, as `ncclBroadcast` is.
+pub fn may_define(file_name: &str, symbol: &str) -> bool {
+    let prefix = match stem(file_name).and_then(|it| it.strip_prefix("lib")) {
+        Some("cuda") => "cu",
+        Some("cudart") => "cuda",
+        Some(name) => name,
+        None => return false,
+    };
+    symbol
+        .trim_start_matches('_')
+        .strip_prefix(prefix)
+        .is_some_and(|rest| rest.starts_with(char::is_uppercase))
+}
+
 pub fn is_runtime(file_name: &str) -> bool {
     stem(file_name) == Some("libcudart")
 }

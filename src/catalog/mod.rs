@@ -1,7 +1,9 @@
 //! Tables of facts about NVIDIA's products. Anything above a table's last row is
 //! newer than known, which is never a fault.
 
+pub mod architectures;
 pub mod errors;
+pub mod frameworks;
 pub mod generations;
 pub mod libraries;
 pub mod packages;

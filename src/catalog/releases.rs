@@ -43,6 +43,11 @@ pub fn cuda_of_driver(driver: &Version) -> Option<Version> {
     (branch <= BRANCHES.last()?.0).then(|| Version::new(*major, *minor))
 }
 
+pub fn parse_driver(text: &str) -> Result<Version, String> {
+    let version = Version::parse(text.trim().trim_start_matches(['R', 'r'])).filter(|it| it.major() >= 300);
+    version.ok_or("give a driver's version, such as 535.104.05 or 535, and not CUDA's".to_owned())
+}
+
 /// The first branch that supports `release` in full, its PTX included.
 pub fn first_branch_for(release: &Version) -> Option<u32> {
     let wanted = (release.major(), release.minor());

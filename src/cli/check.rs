@@ -1,23 +1,40 @@
-use super::common::{Common, Format};
-use super::output;
+use super::common::{Common, seconds};
+use super::present;
 use crate::facts::{Environment, Facts, Role};
+use crate::formats::config::{self, RoleChoice};
 use crate::gather::subject::{self, ModuleSite};
-use crate::{gather, remedy, render, rules, text};
+use crate::{gather, remedy, text};
 use anyhow::Result;
+use std::time::Duration;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(skip)]
 #[command(next_help_heading = "Options of the check")]
 pub struct Arguments {
-    /// What kind of node this is. A login node needs no GPU
-    #[arg(long, default_value = "auto")]
-    role: RoleChoice,
+    /// What kind of node this is. A login node needs no GPU [default: auto]
+    #[arg(long)]
+    role: Option<RoleChoice>,
     /// Fail unless the node has exactly N GPUs
     #[arg(long, value_name = "N")]
     expect_gpus: Option<usize>,
     /// Start the driver, but make no context and launch nothing
     #[arg(long)]
     no_launch: bool,
+    /// Accept a node: test memory, arithmetic, bandwidth and copies between GPUs, and build with nvcc
+    #[arg(long, conflicts_with = "no_launch")]
+    deep: bool,
+    /// How long --deep loads the GPUs [default: 10]
+    #[arg(long, value_name = "SECONDS", requires = "deep", value_parser = seconds)]
+    duration: Option<Duration>,
+    /// Launch nothing on a GPU that is in use, and probe nothing while an earlier probe is stuck
+    #[arg(long)]
+    periodic: bool,
+    /// Count only the node's own faults, never a shell's or a program's
+    #[arg(long)]
+    node_only: bool,
+    /// Count no Xid from before this time, such as 2026-12-01T14:30
+    #[arg(long, value_name = "TIME", value_parser = config::parse_time)]
+    xids_since: Option<u64>,
     /// Check the environment that a login gives. This runs the start-up files
     #[arg(long)]
     login_shell: bool,
@@ -26,37 +43,41 @@ pub struct Arguments {
     load: Vec<String>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum RoleChoice {
-    #[default]
-    Auto,
-    Compute,
-    Login,
-}
-
 pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
-    let format = common.format(&[Format::Text, Format::Json])?;
-    let facts = examine(arguments, common, environment)?;
-    let diagnosis = rules::diagnose(&facts);
-    let report = match format {
-        Format::Json => render::json::check(&facts, &diagnosis),
-        _ if common.quiet => render::text::one_line(&facts, &diagnosis),
-        _ => render::text::check(&facts, &diagnosis, common.style(environment), common.verbose),
-    };
-    output::write(common.output.as_deref(), report)?;
-    Ok(diagnosis.exit_code(facts.capture.policy.strict))
+    let format = common.format(present::EVERY_FORMAT)?;
+    Ok(present::show(examine(arguments, common, environment)?, format, common, environment)?.exit_code)
 }
 
 pub fn examine(arguments: &Arguments, common: &Common, own: &Environment) -> Result<Facts> {
-    let session = common.session();
+    let mut session = common.session();
     let mut options = common.options();
+    if arguments.node_only {
+        // A short deadline must not drain a node whose GPUs are only slow to start.
+        session.shortest_hang = Duration::from_secs(5);
+    }
+    options.deep = arguments.deep.then(|| arguments.duration.unwrap_or(gather::deep::DEFAULT_DURATION));
+    if let Some((duration, timeout)) =
+        options.deep.zip(common.timeout).filter(|(duration, timeout)| duration >= timeout)
+    {
+        anyhow::bail!(
+            "--timeout {} leaves no time for a deep test of {} s",
+            timeout.as_secs_f64(),
+            duration.as_secs_f64()
+        );
+    }
+    options.periodic = arguments.periodic;
+    options.policy.idle_only = arguments.periodic || arguments.deep;
+    options.policy.node_only = arguments.node_only;
+    options.policy.xids_since = arguments.xids_since.or(options.policy.xids_since);
     options.no_launch = arguments.no_launch;
-    options.policy.expect_gpus = arguments.expect_gpus.or(options.policy.expect_gpus);
-    options.role = match arguments.role {
-        RoleChoice::Auto => options.role,
-        RoleChoice::Compute => Some(Role::Compute),
-        RoleChoice::Login => Some(Role::Login),
-    };
+    options.policy.expect_gpus = arguments.expect_gpus.or(common.site.policy.expect_gpus);
+    let wants_gpus = arguments.deep || arguments.expect_gpus.is_some_and(|it| it > 0);
+    let implied = wants_gpus.then_some(Role::Compute);
+    options.role = arguments.role.map_or(implied.or(common.site.role), |it| it.role().or(implied));
+    anyhow::ensure!(
+        !arguments.deep || options.role == Some(Role::Compute),
+        "--deep needs a GPU, which a login node has not"
+    );
     let mut environment = own.clone();
     let mut subject = Vec::new();
     if arguments.login_shell {
@@ -71,6 +92,6 @@ pub fn examine(arguments: &Arguments, common: &Common, own: &Environment) -> Res
     }
     options.subject = (!subject.is_empty()).then(|| format!("the environment of {}", subject.join(" with ")));
     let mut facts = gather::gather(&session, &environment, &options);
-    remedy::investigate(&session, &environment, &mut facts, true);
+    remedy::investigate(&session, &environment, &mut facts, !arguments.node_only);
     Ok(facts)
 }

@@ -1,13 +1,14 @@
 //! The flags that every command takes.
 
 use crate::facts::{Environment, Policy};
+use crate::formats::config::Config;
 use crate::gather::{self, Options};
 use crate::probe::Session;
 use crate::render::Style;
-use crate::rules::RULES;
-use crate::text;
+use crate::{rules, text};
 use anyhow::{Result, bail};
 use clap::{ColorChoice, ValueEnum};
+use std::ffi::OsStr;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use std::time::Duration;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// The form of the output [default: text]
+    /// The form of the output [default: by the output file's extension, else text]
     #[arg(long, global = true)]
     format: Option<Format>,
     /// The same as --format json
@@ -40,8 +41,19 @@ pub struct Common {
     #[arg(long, global = true)]
     pub strict: bool,
     /// Leave out the finding with this id; may be repeated
-    #[arg(long, global = true, value_name = "ID", value_parser = finding_id, value_delimiter = ',')]
-    ignore: Vec<String>,
+    #[arg(long, global = true, value_name = "ID", value_parser = rules::known_id, value_delimiter = ',')]
+    pub ignore: Vec<String>,
+    /// The site's policy [default: /etc/cuda-doctor.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Replace names, addresses and serial numbers, as `report` does
+    #[arg(long, global = true)]
+    pub redact: bool,
+    /// Keep names, addresses and serial numbers in a report. Secrets still go
+    #[arg(long, global = true, conflicts_with = "redact")]
+    pub no_redact: bool,
+    #[arg(skip)]
+    pub site: Config,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -49,29 +61,49 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+    Html,
+    Nagios,
+    Prometheus,
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Text | Self::Nagios => "txt",
+            Self::Json => "json",
+            Self::Markdown => "md",
+            Self::Html => "html",
+            Self::Prometheus => "prom",
+        }
+    }
+
+    pub fn of_extension(extension: &OsStr) -> Option<Self> {
+        let extension = extension.to_str()?.to_ascii_lowercase();
+        let usual = match extension.as_str() {
+            "markdown" => "md",
+            "htm" => "html",
+            other => other,
+        };
+        Self::value_variants().iter().copied().find(|it| it.extension() == usual)
+    }
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
     match text.parse::<f64>() {
         Ok(seconds) if seconds > 0.0 && seconds <= 1e6 => Ok(Duration::from_secs_f64(seconds)),
         _ => Err("give a number of seconds above 0, such as 30 or 2.5".to_owned()),
     }
 }
 
-fn finding_id(text: &str) -> Result<String, String> {
-    let ids = RULES.iter().map(|rule| rule.id);
-    match ids.clone().any(|id| id == text) {
-        true => Ok(text.to_owned()),
-        false => {
-            Err(format!("no finding has this id; the nearest is {}", text::nearest(text, ids).join(", ")))
-        }
-    }
-}
-
 impl Common {
     /// The format asked for, provided that this command has it. The first is its default.
     pub fn format(&self, offered: &[Format]) -> Result<Format> {
-        let asked = if self.json { Format::Json } else { self.format.unwrap_or(offered[0]) };
+        let by_file = self
+            .output
+            .as_deref()
+            .and_then(|it| Format::of_extension(it.extension()?))
+            .filter(|it| offered.contains(it));
+        let asked = if self.json { Format::Json } else { self.format.or(by_file).unwrap_or(offered[0]) };
         if !offered.contains(&asked) {
             let name = |format: &Format| format!("{format:?}").to_lowercase();
             bail!(
@@ -83,13 +115,24 @@ impl Common {
         Ok(asked)
     }
 
+    pub fn names_a_format(&self) -> bool {
+        self.json || self.format.is_some()
+    }
+
     pub fn session(&self) -> Session {
         Session::new(self.timeout.unwrap_or(gather::BASE_TIMEOUT), !self.quiet)
     }
 
     pub fn options(&self) -> Options {
-        let policy = Policy { strict: self.strict, ignore: self.ignore.clone(), ..Default::default() };
+        // Only the check counts the node's GPUs.
+        let mut policy = Policy { expect_gpus: None, ..self.site.policy.clone() };
+        self.apply_flags(&mut policy);
         Options { timeout: self.timeout, policy, ..Default::default() }
+    }
+
+    pub fn apply_flags(&self, policy: &mut Policy) {
+        policy.strict |= self.strict;
+        policy.ignore.extend(self.ignore.iter().cloned());
     }
 
     pub fn style(&self, environment: &Environment) -> Style {

@@ -2,12 +2,20 @@
 
 mod check;
 mod common;
+mod diff;
 mod explain;
 mod fix;
+mod fleet;
+mod generate;
+mod inspect;
 mod libs;
 mod modules;
 mod output;
+mod present;
+mod replay;
+mod report;
 mod run;
+mod site;
 
 use crate::facts::Environment;
 use crate::{gather, host, probe, text};
@@ -16,10 +24,12 @@ use common::Common;
 use std::io::Write;
 
 const USAGE_ERROR: u8 = 2;
+const EXIT_CODES: &str =
+    "Exit status: 0 no error, 1 an error (with --strict, a warning too), 2 bad usage or no verdict.";
 
 /// Finds out why CUDA does not work on this machine, and how to fix it.
 #[derive(Parser)]
-#[command(name = "cuda-doctor", version, max_term_width = 100)]
+#[command(name = "cuda-doctor", version, max_term_width = 100, after_help = EXIT_CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -43,6 +53,18 @@ enum Command {
     Run(run::Arguments),
     /// What does this code, message, Xid, finding id or pasted log mean?
     Explain(explain::Arguments),
+    /// Will this program, library or Python environment run here, or there?
+    Inspect(inspect::Arguments),
+    /// Write one file that is safe to attach to a ticket. It takes the options of the check
+    Report(check::Arguments),
+    /// Diagnose a saved report on this machine
+    Replay(replay::Arguments),
+    /// It works there and not here. What differs between two reports?
+    Diff(diff::Arguments),
+    /// Which of my nodes are broken, or unlike the rest?
+    Fleet(fleet::Arguments),
+    /// Print the manual page, or completions for a shell
+    Generate(generate::Arguments),
 }
 
 /// Returns the exit code.
@@ -56,6 +78,9 @@ pub fn main() -> u8 {
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
+        Err(error) if error.use_stderr() && wants_nagios(&arguments) => {
+            return tell_nagios(error.to_string().lines().next().unwrap_or_default());
+        }
         Err(error) => {
             let _ = error.print();
             return if error.use_stderr() { USAGE_ERROR } else { 0 };
@@ -65,23 +90,48 @@ pub fn main() -> u8 {
     let environment =
         std::env::vars_os().map(|(name, value)| (text::from_os(name), text::from_os(value))).collect();
     dispatch(cli, &environment).unwrap_or_else(|error| {
+        if wants_nagios(&arguments) {
+            return tell_nagios(&format!("{error:#}"));
+        }
         complain(&format!("{error:#}"));
         USAGE_ERROR
     })
 }
 
-fn dispatch(cli: Cli, environment: &Environment) -> anyhow::Result<u8> {
+/// Read from the words themselves, since they may be what could not be parsed.
+fn wants_nagios(arguments: &[String]) -> bool {
+    let own: Vec<&str> = arguments.iter().map(String::as_str).take_while(|it| *it != "--").collect();
+    own.contains(&"--format=nagios") || own.windows(2).any(|pair| pair == ["--format", "nagios"])
+}
+
+/// Nagios reads standard output, and would take the usual 2 for CRITICAL.
+fn tell_nagios(message: &str) -> u8 {
+    let _ = output::write(None, crate::render::nagios::unknown(message));
+    3
+}
+
+fn dispatch(mut cli: Cli, environment: &Environment) -> anyhow::Result<u8> {
+    use Command::*;
+    if !matches!(cli.command, Some(Libs(_) | Explain(_) | Replay(_) | Diff(_) | Fleet(_) | Generate(_))) {
+        cli.common.site = site::read(cli.common.config.as_deref())?;
+    }
     let common = &cli.common;
     if cli.command.is_some() && cli.check != check::Arguments::default() {
         anyhow::bail!("the options of `check` go after the word `check`, and with no other command");
     }
     match cli.command.unwrap_or(Command::Check(cli.check)) {
-        Command::Check(arguments) => check::run(&arguments, common, environment),
-        Command::Libs(arguments) => libs::run(&arguments, common, environment),
-        Command::Run(arguments) => run::run(&arguments, common, environment),
-        Command::Explain(arguments) => explain::run(&arguments, common, environment),
-        Command::Fix(arguments) => fix::run(&arguments, common, environment),
-        Command::Modules(arguments) => modules::run(&arguments, common, environment),
+        Check(arguments) => check::run(&arguments, common, environment),
+        Libs(arguments) => libs::run(&arguments, common, environment),
+        Run(arguments) => run::run(&arguments, common, environment),
+        Explain(arguments) => explain::run(&arguments, common, environment),
+        Fix(arguments) => fix::run(&arguments, common, environment),
+        Modules(arguments) => modules::run(&arguments, common, environment),
+        Inspect(arguments) => inspect::run(&arguments, common, environment),
+        Report(arguments) => report::run(&arguments, cli.common, environment),
+        Replay(arguments) => replay::run(&arguments, common, environment),
+        Diff(arguments) => diff::run(&arguments, common, environment),
+        Fleet(arguments) => fleet::run(&arguments, common, environment),
+        Generate(arguments) => generate::run(&arguments, common),
     }
 }
 

@@ -1,10 +1,12 @@
 use super::common::{Common, Format};
 use super::output;
+use crate::catalog::releases;
 use crate::facts::{Environment, Module, Role, Version};
 use crate::gather::{self, subject::ModuleSite};
 use crate::remedy;
 use crate::render::modules::{self as render, Audit};
-use crate::rules::{self, Verdict};
+use crate::render::nagios;
+use crate::rules;
 use anyhow::{Result, bail};
 
 #[derive(clap::Args)]
@@ -13,20 +15,18 @@ pub struct Arguments {
     /// Only modules whose name holds this text or fits this glob [default: those named after CUDA]
     pattern: Option<String>,
     /// Judge against this driver, such as the compute nodes'
-    #[arg(long, value_name = "VERSION", value_parser = driver_version)]
+    #[arg(long, value_name = "VERSION", value_parser = releases::parse_driver)]
     driver: Option<Version>,
     /// Launch no kernel
     #[arg(long)]
     no_launch: bool,
-}
-
-pub fn driver_version(text: &str) -> Result<Version, String> {
-    let version = Version::parse(text.trim_start_matches(['R', 'r'])).filter(|it| it.major() >= 300);
-    version.ok_or("give a driver's version, such as 535.104.05 or 535, and not CUDA's".to_owned())
+    /// Launch nothing on a GPU that is in use, nor while an earlier probe is stuck
+    #[arg(long)]
+    periodic: bool,
 }
 
 pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
-    let format = common.format(&[Format::Text, Format::Json])?;
+    let format = common.format(&[Format::Text, Format::Json, Format::Nagios])?;
     let (site, names) = {
         let session = common.session();
         let site = ModuleSite::find(&session, environment)?;
@@ -46,15 +46,16 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
     let audits: Vec<Audit> = chosen.iter().enumerate().map(audit).collect();
     let report = match format {
         Format::Json => render::json(&audits),
+        Format::Nagios => nagios::modules(&audits, common.strict),
         _ if common.quiet => render::summary(&audits),
         _ => render::text(&audits, common.style(environment)),
     };
     output::write(common.output.as_deref(), report)?;
-    let any = |verdict| audits.iter().any(|audit| audit.verdict == verdict);
-    Ok(match () {
-        () if any(Verdict::Broken) || (common.strict && any(Verdict::Warning)) => 1,
-        () if any(Verdict::Unknown) => 2,
-        () => 0,
+    let verdict = render::verdict(&audits);
+    Ok(if format == Format::Nagios {
+        nagios::status(verdict, common.strict).0
+    } else {
+        verdict.exit_code(common.strict)
     })
 }
 
@@ -77,6 +78,8 @@ fn audit(name: &str, progress: &str, site: &ModuleSite, arguments: &Arguments, c
     };
     let mut options = common.options();
     options.no_launch = arguments.no_launch;
+    options.policy.idle_only = arguments.periodic;
+    options.periodic = arguments.periodic;
     options.policy.compute_driver = arguments.driver.clone().or(options.policy.compute_driver);
     options.subject = Some(format!("the environment of module {name}"));
     options.role_without_gpu = Some(Role::Login);

@@ -1,8 +1,8 @@
-use super::common::{Common, Format};
-use super::output;
+use super::common::Common;
+use super::{output, present};
 use crate::facts::{Environment, Method, Role, Run};
-use crate::rules::{self, Verdict};
-use crate::{gather, remedy, render, text};
+use crate::rules::Verdict;
+use crate::{gather, remedy, text};
 use anyhow::Result;
 use std::ffi::OsString;
 use std::io::Write;
@@ -22,7 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
-    let format = common.format(&[Format::Text, Format::Json])?;
+    let format = common.format(present::FOR_PEOPLE)?;
     let method = match arguments {
         Arguments { sync: true, .. } => Method::Sync,
         Arguments { memcheck: true, .. } => Method::Memcheck,
@@ -41,30 +41,20 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
     {
         options.subject = Some("the program's own environment".to_owned());
     }
+    // The program's file may explain a launch that found no code, or a start that failed.
+    if observed.needs_check || (!run.is_observed() && run.status != 0) {
+        options.inspect.extend(observed.program);
+    }
     let mut facts = match observed.needs_check {
         true => gather::gather(&session, &observed.environment, &options),
-        false => gather::unprobed(&session, &observed.environment, &options),
+        false => gather::files_only(&session, &observed.environment, &options),
     };
-    let _ = &observed.program;
     facts.run = Some(run.clone());
     remedy::investigate(&session, &observed.environment, &mut facts, true);
     drop(session);
 
-    let diagnosis = rules::diagnose(&facts);
-    let report = match format {
-        Format::Text if common.quiet && diagnosis.verdict == Verdict::Broken => {
-            render::text::one_line(&facts, &diagnosis)
-        }
-        Format::Text if common.quiet => render::run::summary(&run) + "\n",
-        Format::Text => render::run::text(
-            &facts,
-            &run,
-            &diagnosis,
-            common.style_for(std::io::stderr(), environment),
-            common.verbose,
-        ),
-        _ => render::json::check(&facts, &diagnosis),
-    };
+    let shown = present::render(facts, format, common, common.style_for(std::io::stderr(), environment));
+    let report = shown.text;
     // Standard output is the program's. If the file cannot be written, the report is not lost with it.
     let unwritten = common.output.as_deref().map(|file| output::write(Some(file), &report));
     if !matches!(unwritten, Some(Ok(()))) {
@@ -73,10 +63,10 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
     if let Some(Err(error)) = &unwritten {
         super::complain(&format!("{error:#}"));
     }
-    Ok(match (run.status, diagnosis.verdict) {
+    Ok(match (run.status, shown.verdict) {
         (0, _) if matches!(unwritten, Some(Err(_))) => super::USAGE_ERROR,
         (0, Verdict::Unknown) => 0,
-        (0, _) => diagnosis.exit_code(facts.capture.policy.strict),
+        (0, _) => shown.exit_code,
         (status, _) => status as u8,
     })
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Cuda {
     pub driver: Driver,
@@ -15,6 +16,7 @@ pub struct Cuda {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Driver {
     /// The file that was really mapped.
@@ -27,6 +29,7 @@ pub struct Driver {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Runtime {
     pub mapped: Option<FilePath>,
@@ -36,6 +39,7 @@ pub struct Runtime {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Call {
     pub name: String,
@@ -45,6 +49,7 @@ pub struct Call {
 
 /// A GPU's or MIG instance's UUID, as NVML spells it: `GPU-…` or `MIG-…`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct GpuUuid(pub String);
 
@@ -62,6 +67,7 @@ impl fmt::Display for GpuUuid {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CudaGpu {
     /// CUDA's number for it. MIG instances that need a process each follow on.
@@ -101,6 +107,7 @@ impl CudaGpu {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CanaryRun {
     pub route: Route,
     /// `None` means that every value was checked and right.
@@ -109,6 +116,7 @@ pub struct CanaryRun {
 
 /// The ways in which the canary is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Route {
     Precompiled,

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 /// A set of variables as a value, so that a trial of a fix, a module's
 /// environment and the doctor's own all go through the same code.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Environment(BTreeMap<String, String>);
 

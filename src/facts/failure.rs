@@ -3,6 +3,7 @@ use std::fmt;
 
 /// A step of a probe that did not go as it should.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Failure {
     /// The call or action, such as `cuInit`.
     pub step: String,
@@ -10,6 +11,7 @@ pub struct Failure {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Problem {
     /// The call returned an error.
@@ -97,6 +99,7 @@ impl fmt::Display for Failure {
 
 /// What a library wrote to standard output or error.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Printed {
     pub step: String,

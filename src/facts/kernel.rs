@@ -4,6 +4,7 @@ use super::{FilePath, Observed, Version};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Kernel {
     /// The NVIDIA module of each installed kernel that has one.
@@ -19,9 +20,12 @@ pub struct Kernel {
     pub fabric_manager: Option<FabricManager>,
     /// This boot's lines about NVIDIA, module signatures and suspend.
     pub log: Observed<Vec<LogLine>>,
+    /// As a Unix time.
+    pub boot_time: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ModuleFile {
     pub kernel: String,
@@ -30,6 +34,7 @@ pub struct ModuleFile {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct FabricManager {
     pub version: Option<Version>,
@@ -37,6 +42,7 @@ pub struct FabricManager {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct LogLine {
     pub seconds_since_boot: u64,
@@ -53,4 +59,13 @@ impl Kernel {
         let lines = self.log_lines().iter().rev();
         lines.map(|line| line.text.as_str()).find(|text| phrases.iter().any(|phrase| text.contains(phrase)))
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct StuckProbe {
+    pub pid: u32,
+    /// Since it started.
+    pub seconds: u64,
 }

@@ -4,6 +4,7 @@ use super::{FilePath, Observed, Version};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Platform {
     pub host_name: String,
@@ -25,6 +26,7 @@ pub struct Platform {
 
 /// From `/etc/os-release`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Distribution {
     pub id: String,
@@ -34,6 +36,7 @@ pub struct Distribution {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Container {
     Docker,
@@ -45,6 +48,7 @@ pub enum Container {
 
 /// A resource limit in bytes; `None` is unlimited.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Limit {
     pub soft: Option<u64>,
@@ -52,6 +56,7 @@ pub struct Limit {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Hardware {
     /// NVIDIA's GPUs and NVSwitches on the PCI bus.
@@ -84,6 +89,7 @@ impl Hardware {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct PciDevice {
     pub address: String,
@@ -96,6 +102,7 @@ pub struct PciDevice {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct LoadedModule {
     pub version: Option<Version>,
@@ -105,6 +112,7 @@ pub struct LoadedModule {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Flavour {
     Open,
@@ -121,6 +129,7 @@ impl Flavour {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct DeviceNode {
     pub path: FilePath,
@@ -142,6 +151,7 @@ impl DeviceNode {
 
 /// Whether this user may read and write a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Access {
     #[default]
@@ -153,6 +163,7 @@ pub enum Access {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ModprobeHelper {
     pub setuid_root: bool,

@@ -1,28 +1,34 @@
 //! Everything that the rules read, as plain data that can be saved and judged elsewhere.
 
 mod cuda;
+mod deep;
 mod environment;
 mod failure;
+mod inspection;
 mod job;
 mod kernel;
 mod machine;
 mod nvml;
 mod origin;
 mod path;
+mod policy;
 mod run;
 mod software;
 mod trial;
 mod version;
 
 pub use cuda::*;
+pub use deep::*;
 pub use environment::Environment;
 pub use failure::*;
+pub use inspection::*;
 pub use job::*;
 pub use kernel::*;
 pub use machine::*;
 pub use nvml::*;
 pub use origin::*;
 pub use path::FilePath;
+pub use policy::*;
 pub use run::*;
 pub use software::*;
 pub use trial::*;
@@ -32,6 +38,7 @@ use crate::catalog::libraries::DRIVER;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Facts {
     pub capture: Capture,
@@ -45,8 +52,13 @@ pub struct Facts {
     pub software: Software,
     pub nvml: Nvml,
     pub cuda: Cuda,
+    pub deep: Option<Deep>,
+    /// Children of earlier checks that cannot be killed. With any, nothing was probed.
+    pub stuck: Vec<StuckProbe>,
     /// What the program did, under `run`.
     pub run: Option<Run>,
+    /// The paths given to `inspect`, the program of a run, or the Python on `PATH`.
+    pub inspections: Vec<Inspection>,
     /// Read only when a finding needs someone to blame.
     pub origins: Origins,
     pub trials: Vec<Trial>,
@@ -60,6 +72,7 @@ pub struct Facts {
 
 /// How and when the facts were taken.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Capture {
     pub doctor_version: String,
@@ -70,9 +83,22 @@ pub struct Capture {
     /// Whose environment was examined, where it was not the doctor's own.
     pub subject: Option<String>,
     pub policy: Policy,
+    /// Taken by `inspect`, and so judged by its files.
+    pub is_inspection: bool,
+    /// The machine gave no reason to be probed.
+    pub files_only: bool,
+    /// What was inspected; with none, the Python on `PATH` was.
+    pub inspected: Vec<FilePath>,
+    pub is_redacted: bool,
+    /// Says so, if this is one of the recordings that travel with the doctor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<String>,
+    #[serde(skip)]
+    pub is_replay: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     #[default]
@@ -80,19 +106,9 @@ pub enum Role {
     Login,
 }
 
-/// The caller's choices about what counts as a failure.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Policy {
-    pub strict: bool,
-    pub ignore: Vec<String>,
-    pub expect_gpus: Option<usize>,
-    /// The driver to judge against where this machine has none.
-    pub compute_driver: Option<Version>,
-}
-
 /// An observation that may not have been possible.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Observed<T> {
     Present(T),
@@ -113,14 +129,23 @@ impl<T> Observed<T> {
     }
 }
 
+impl Capture {
+    /// Whether `cuda-doctor fix` would look at the same things.
+    pub fn is_plain_check(&self) -> bool {
+        self.subject.is_none() && self.inspected.is_empty()
+    }
+}
+
 impl Facts {
     pub fn job(&self) -> Option<Job> {
         Job::of(&self.environment)
     }
 
-    /// False after a run that gave no reason to probe the machine.
+    /// False after a run or an inspection that gave no reason to probe the machine.
     pub fn is_probed(&self) -> bool {
-        self.run.as_ref().is_none_or(|run| run.machine_checked)
+        !self.capture.files_only
+            && self.stuck.is_empty()
+            && self.run.as_ref().is_none_or(|run| run.machine_checked)
     }
 
     /// Whether anything shows a GPU. A sandbox may hide all sources but one.

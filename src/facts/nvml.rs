@@ -5,6 +5,7 @@ use crate::text;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Nvml {
     pub mapped: Option<FilePath>,
@@ -15,6 +16,7 @@ pub struct Nvml {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct NvmlGpu {
     pub index: u32,
@@ -39,9 +41,38 @@ pub struct NvmlGpu {
     /// NVML's number for what the GPU needs; 0 is nothing.
     pub recovery_action: Option<u64>,
     pub fabric: Option<Fabric>,
+    pub vbios: Option<String>,
+    pub persistence: Option<bool>,
+    pub pcie: Option<PcieLink>,
+    pub active_nvlinks: Option<u32>,
+    pub slowdowns: Vec<Slowdown>,
+    /// In degrees Celsius.
+    pub temperature: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct PcieLink {
+    pub generation: u32,
+    pub width: u32,
+    /// The most that this GPU and this system allow.
+    pub most_generation: u32,
+    pub most_width: u32,
+}
+
+/// Why the hardware has cut the clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Slowdown {
+    Heat,
+    PowerBrake,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum ComputeMode {
     #[default]
@@ -51,6 +82,7 @@ pub enum ComputeMode {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Memory {
     pub total: u64,
@@ -65,6 +97,7 @@ impl Memory {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct GpuProcess {
     pub pid: u32,
@@ -81,13 +114,14 @@ impl GpuProcess {
     }
 
     /// The MPS server holds an exclusive GPU on behalf of its clients.
-    fn is_mps_server(&self) -> bool {
+    pub fn is_mps_server(&self) -> bool {
         let name = self.name.as_deref().unwrap_or_default();
         name.starts_with("nvidia-cuda-mps")
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct MigInstance {
     pub uuid: GpuUuid,
@@ -95,6 +129,7 @@ pub struct MigInstance {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct RemappedRows {
     pub corrected: u32,
@@ -104,6 +139,7 @@ pub struct RemappedRows {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Fabric {
     /// 1 is not started, 2 in progress and 3 completed.
@@ -119,6 +155,29 @@ impl NvmlGpu {
 
     pub fn is_nearly_full(&self) -> bool {
         self.mig.is_none() && self.memory.is_some_and(Memory::is_nearly_full)
+    }
+
+    /// In a container NVML may list no process, but their memory still shows.
+    pub fn is_in_use(&self) -> bool {
+        let is_filled =
+            self.memory.is_some_and(|it| it.total.saturating_sub(it.free) > (2 << 30).max(it.total / 20));
+        is_filled || !self.processes.is_empty()
+    }
+
+    /// NVML's brands Tesla and NVIDIA.
+    pub fn is_data_centre(&self) -> bool {
+        matches!(self.brand, Some(2 | 14))
+    }
+
+    pub fn has_grace(&self) -> bool {
+        self.name.split(' ').any(|word| word.starts_with("GH") || word.starts_with("GB"))
+    }
+
+    /// What its link to the host should carry each way, in GB/s, at its best speed and its present width.
+    pub fn rated_link(&self) -> Option<f64> {
+        const PER_LANE: [f64; 6] = [0.25, 0.5, 0.985, 1.969, 3.938, 7.563];
+        let link = self.pcie.filter(|it| it.width > 0 && !self.has_grace())?;
+        Some(PER_LANE.get(link.most_generation.checked_sub(1)? as usize)? * f64::from(link.width))
     }
 
     pub fn instances(&self) -> &[MigInstance] {
@@ -140,13 +199,15 @@ impl NvmlGpu {
 
 impl Nvml {
     /// The GPUs and instances where a context of ours could harm another process.
-    pub fn busy(&self) -> Vec<GpuUuid> {
+    pub fn busy(&self, idle_only: bool) -> Vec<GpuUuid> {
+        let in_use = self.gpus.iter().filter(|gpu| idle_only && gpu.is_in_use());
+        let in_use = in_use.flat_map(|gpu| gpu.instances().iter().map(|part| &part.uuid).chain([&gpu.uuid]));
         let whole = self.gpus.iter();
         let whole = whole.filter(|gpu| gpu.is_held_exclusively() || gpu.is_nearly_full());
         let instances = self.gpus.iter().flat_map(NvmlGpu::instances);
         let instances = instances.filter(|part| part.memory.is_some_and(Memory::is_nearly_full));
         let uuids = whole.map(|gpu| &gpu.uuid).chain(instances.map(|part| &part.uuid));
-        uuids.cloned().collect()
+        uuids.chain(in_use).cloned().collect()
     }
 
     pub fn gpu_holding(&self, uuid: &GpuUuid) -> Option<&NvmlGpu> {

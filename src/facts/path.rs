@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// A path on the examined machine, which need not be UTF-8 (see [`crate::text`]).
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct FilePath(String);
 

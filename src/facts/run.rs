@@ -4,6 +4,7 @@ use super::{FilePath, LibraryFile, Version};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Run {
     pub command: Vec<String>,
@@ -26,6 +27,7 @@ pub struct Run {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
     #[default]
@@ -37,6 +39,7 @@ pub enum Method {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct DriverRequest {
     pub program: FilePath,
@@ -44,6 +47,7 @@ pub struct DriverRequest {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TracedProcess {
     pub coverage: Coverage,
@@ -53,6 +57,7 @@ pub struct TracedProcess {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Coverage {
     /// Through this CUPTI.
@@ -66,6 +71,7 @@ pub enum Coverage {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Counts {
     pub accepted: u64,
@@ -78,6 +84,7 @@ pub struct Counts {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Frame {
     pub object: FilePath,
@@ -90,6 +97,7 @@ pub struct Frame {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct KernelLaunch {
     /// Demangled, once the doctor has read it.
@@ -118,6 +126,7 @@ impl KernelLaunch {
 
 /// An allocation that an argument points into.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Buffer {
     pub argument: usize,
@@ -128,6 +137,7 @@ pub struct Buffer {
 
 /// A launch that CUDA accepted: each kernel's largest, to within a factor of two.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct KernelUse {
     pub id: usize,
@@ -137,6 +147,7 @@ pub struct KernelUse {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CallFailure {
     pub slot: usize,
@@ -157,6 +168,7 @@ pub struct CallFailure {
 
 /// The GPU's limits, and the kernel's own where the launch got as far as the driver.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct LaunchLimits {
     pub threads: u32,
@@ -174,6 +186,7 @@ pub struct LaunchLimits {
 
 /// One distinct error from the driver's log or from compute-sanitizer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Reported {
     pub message: String,

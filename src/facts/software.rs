@@ -1,10 +1,11 @@
 //! The CUDA files that this environment can reach, read but never loaded.
 
-use super::{FilePath, Version};
+use super::{Build, FilePath, Version};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Software {
     /// The loader's search for each library name that occurs anywhere.
@@ -14,6 +15,7 @@ pub struct Software {
     pub toolkits: Vec<Toolkit>,
     /// Every nvcc on `PATH`, the winner first.
     pub compilers: Vec<Compiler>,
+    pub build: Option<Build>,
     pub nvidia_smi: Option<FilePath>,
     /// The libcudart that the probe is to load.
     pub runtime: Option<RuntimeChoice>,
@@ -56,6 +58,7 @@ impl Software {
 
 /// Every copy of one library, in the order in which the loader meets them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Search {
     pub name: String,
@@ -77,6 +80,7 @@ impl Search {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Candidate {
     pub step: SearchStep,
     pub file: LibraryFile,
@@ -93,6 +97,7 @@ impl Candidate {
 
 /// The step of the loader's search that reached a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum SearchStep {
     Preload {
@@ -106,6 +111,14 @@ pub enum SearchStep {
     },
     Cache,
     Default,
+    /// The RPATH of the file that needs it, or of one that loaded that.
+    Rpath {
+        of: FilePath,
+    },
+    Runpath {
+        of: FilePath,
+    },
+    FullPath,
 }
 
 impl SearchStep {
@@ -126,12 +139,16 @@ impl fmt::Display for SearchStep {
             Self::PreloadFile => write!(out, "/etc/ld.so.preload"),
             Self::LibraryPath { position, .. } => write!(out, "LD_LIBRARY_PATH, entry {position}"),
             Self::Cache => write!(out, "ld.so.cache"),
+            Self::Rpath { of } => write!(out, "RPATH of {}", of.name()),
+            Self::Runpath { of } => write!(out, "RUNPATH of {}", of.name()),
+            Self::FullPath => write!(out, "by its full path"),
             Self::Default => write!(out, "system directory"),
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct LibraryFile {
     pub path: FilePath,
@@ -167,6 +184,7 @@ impl LibraryFile {
 
 /// Why the loader cannot use a file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Defect {
     Missing,
@@ -211,6 +229,7 @@ impl fmt::Display for Defect {
 
 /// One install of CUDA's compiler, its libraries, or both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Toolkit {
     /// With links resolved.
@@ -226,6 +245,7 @@ pub struct Toolkit {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Packaging {
     #[default]
@@ -255,6 +275,7 @@ impl Packaging {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Compiler {
     pub path: FilePath,
@@ -265,6 +286,7 @@ pub struct Compiler {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct RuntimeChoice {
     pub file: LibraryFile,
@@ -276,6 +298,7 @@ pub struct RuntimeChoice {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ConfiguredDirectory {
     pub path: FilePath,
@@ -287,6 +310,7 @@ pub struct ConfiguredDirectory {
 
 /// A directory that a variable names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Directory {
     pub variable: String,
@@ -308,6 +332,7 @@ impl Directory {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum DirectoryState {
     #[default]
@@ -321,6 +346,7 @@ pub enum DirectoryState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Content {
     Nvcc,
@@ -334,6 +360,7 @@ pub enum Content {
 
 /// A loaded environment module.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Module {
     pub name: String,
@@ -365,6 +392,7 @@ impl Module {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModuleEffect {
     pub action: ModuleAction,
     pub variable: String,
@@ -376,6 +404,7 @@ pub struct ModuleEffect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum ModuleAction {
     Prepend,

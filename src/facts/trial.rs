@@ -1,15 +1,17 @@
 //! A change of variables, and what the probes saw with it applied.
 
-use super::{Cuda, Environment, Facts, FilePath, Nvml, Software};
+use super::{Cuda, Environment, Facts, FilePath, Inspection, Nvml, Software};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Change {
     pub variable: String,
     pub edit: Edit,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Edit {
     Set { value: String },
@@ -22,6 +24,7 @@ pub enum Edit {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Trial {
     /// Applied to the original environment, in this order.
@@ -30,6 +33,7 @@ pub struct Trial {
     pub software: Software,
     pub nvml: Nvml,
     pub cuda: Cuda,
+    pub inspections: Vec<Inspection>,
 }
 
 impl Facts {
@@ -48,6 +52,7 @@ impl Facts {
             software: trial.software.clone(),
             nvml: trial.nvml.clone(),
             cuda: trial.cuda.clone(),
+            inspections: trial.inspections.clone(),
             trials: Vec::new(),
             // The program is not run again.
             run: None,

@@ -5,6 +5,7 @@ use std::fmt;
 /// A dotted version. It compares as numbers and keeps its text, since driver
 /// file names hold leading zeros (`580.178.04`).
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String", into = "String")]
 pub struct Version(String);
 

@@ -2,8 +2,9 @@
 
 use crate::facts::Defect;
 use crate::text;
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, ReadRef, elf};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 type Header = elf::FileHeader64<LE>;
@@ -15,6 +16,7 @@ const THIS_MACHINE: elf::Machine = elf::EM_AARCH64;
 
 /// Far above any real table, and low enough that a forged size cannot exhaust memory.
 const TABLE_LIMIT: u64 = 16 << 20;
+const MOST_VERSIONS: usize = 500;
 
 pub struct Elf<'data, R: ReadRef<'data>> {
     data: R,
@@ -27,6 +29,10 @@ pub struct Elf<'data, R: ReadRef<'data>> {
 pub struct Dynamic {
     pub soname: Option<String>,
     pub needed: Vec<String>,
+    pub rpath: Option<String>,
+    pub runpath: Option<String>,
+    /// Linked with `-z nodefaultlib`.
+    pub no_default_libraries: bool,
     pub is_program: bool,
 }
 
@@ -97,12 +103,110 @@ impl<'data, R: ReadRef<'data>> Elf<'data, R> {
                 self.data.read_bytes_at_until(range, 0).ok().map(text::from_bytes)
             })
         };
+        // Bazel writes search paths far longer than the reader's own limit for a string.
+        let long_string = |tag| {
+            let start = table.checked_add(values(tag).next()?)?;
+            let bytes = self.data.read_bytes_at(start, table_end.checked_sub(start)?.min(256 << 10)).ok()?;
+            Some(text::from_bytes(&bytes[..memchr::memchr(0, bytes)?]))
+        };
         let flags = values(elf::DT_FLAGS_1).next().unwrap_or(0);
         Some(Dynamic {
             soname: strings(elf::DT_SONAME).next(),
             needed: strings(elf::DT_NEEDED).collect(),
+            rpath: long_string(elf::DT_RPATH),
+            runpath: long_string(elf::DT_RUNPATH),
+            no_default_libraries: flags & elf::DF_1_NODEFLIB.0 != 0,
             is_program: self.header.e_type(LE) == elf::ET_EXEC || flags & elf::DF_1_PIE.0 != 0,
         })
+    }
+
+    /// The table of sections comes last, so a cut file loses it first.
+    pub fn has_lost_its_sections(&self) -> bool {
+        self.header.e_shoff(LE) != 0 && self.header.sections(LE, self.data).is_err()
+    }
+
+    /// The sections, unless a table that the loader reads claims an absurd size.
+    fn tables(&self) -> Option<SectionTable<'data, Header, R>> {
+        let sections = self.header.sections(LE, self.data).ok()?;
+        let is_table = |it: &&elf::SectionHeader64<LE>| {
+            ![elf::SHT_PROGBITS, elf::SHT_NOBITS, elf::SHT_STRTAB, elf::SHT_SYMTAB, elf::SHT_RELA]
+                .contains(&it.sh_type(LE))
+        };
+        sections.iter().filter(is_table).all(|it| it.sh_size(LE) < 2 * TABLE_LIMIT).then_some(sections)
+    }
+
+    /// Each symbol that it cannot do without, and the library that its version names.
+    pub fn needed_symbols(&self) -> Option<Vec<(String, Option<String>)>> {
+        let sections = self.tables()?;
+        let symbols = sections.symbols(LE, self.data, elf::SHT_DYNSYM).ok()?;
+        let versions = sections.versions(LE, self.data).ok()?.unwrap_or_default();
+        let needed =
+            symbols.enumerate().filter(|(_, it)| it.is_undefined(LE) && it.st_bind() == elf::STB_GLOBAL);
+        let named = needed.filter_map(|(index, symbol)| {
+            let version = versions.version(versions.version_index(LE, index).index()).ok().flatten();
+            Some((
+                text::from_bytes(symbols.symbol_name(LE, symbol).ok()?),
+                version.and_then(|it| it.file()).map(text::from_bytes),
+            ))
+        });
+        Some(named.collect())
+    }
+
+    pub fn defined_symbols(&self) -> Option<BTreeSet<String>> {
+        let sections = self.tables()?;
+        let symbols = sections.symbols(LE, self.data, elf::SHT_DYNSYM).ok()?;
+        let names = sections
+            .section(symbols.string_section())
+            .ok()
+            .filter(|it| it.sh_size(LE) < TABLE_LIMIT)?
+            .data(LE, self.data)
+            .ok()?;
+        let defined = symbols.iter().filter(|it| !it.is_undefined(LE));
+        defined
+            .map(|it| {
+                Some(text::from_bytes(names.get(it.st_name(LE) as usize..)?.split(|byte| *byte == 0).next()?))
+            })
+            .collect()
+    }
+
+    /// Looks one symbol up as the loader does, through the hash table.
+    pub fn defines(&self, name: &str) -> Option<bool> {
+        let sections = self.tables()?;
+        let symbols = sections.symbols(LE, self.data, elf::SHT_DYNSYM).ok()?;
+        let (table, _) = sections.gnu_hash(LE, self.data).ok()??;
+        let found = table.find(
+            LE,
+            name.as_bytes(),
+            elf::gnu_hash(name.as_bytes()),
+            None,
+            &symbols,
+            &Default::default(),
+        );
+        Some(found.is_some_and(|(_, symbol)| !symbol.is_undefined(LE)))
+    }
+
+    /// The version names that it needs of each library.
+    pub fn needed_versions(&self) -> Option<Vec<(String, Vec<String>)>> {
+        let sections = self.tables()?;
+        let (libraries, link) = sections.gnu_verneed(LE, self.data).ok()??;
+        let strings = sections.strings(LE, self.data, link).ok()?;
+        let needs = libraries.map_while(Result::ok).take(MOST_VERSIONS).filter_map(|(library, versions)| {
+            let names =
+                versions.map_while(Result::ok).take(MOST_VERSIONS).filter_map(|it| it.name(LE, strings).ok());
+            Some((text::from_bytes(library.file(LE, strings).ok()?), names.map(text::from_bytes).collect()))
+        });
+        Some(needs.collect())
+    }
+
+    pub fn defined_versions(&self) -> Option<Vec<String>> {
+        let sections = self.tables()?;
+        let (versions, link) = sections.gnu_verdef(LE, self.data).ok()??;
+        let strings = sections.strings(LE, self.data, link).ok()?;
+        let names = versions
+            .map_while(Result::ok)
+            .take(MOST_VERSIONS)
+            .filter_map(|(_, mut names)| names.next().ok()??.name(LE, strings).ok());
+        Some(names.map(text::from_bytes).collect())
     }
 
     /// Where a section lies in the file.

@@ -42,6 +42,20 @@ pub fn of_runtime(code: &[u8]) -> Option<Version> {
     }
 }
 
+/// A program's own code may store such a number once by chance. The runtime stores its own twice.
+pub fn of_static_runtime(constants: &[u32]) -> Option<Version> {
+    let values = crate::text::distinct(constants);
+    let repeated: Vec<&u32> = values
+        .iter()
+        .copied()
+        .filter(|value| constants.iter().filter(|it| it == value).count() > 1)
+        .collect();
+    match (&values[..], &repeated[..]) {
+        ([only], _) | (_, [only]) => Some(Version::from_cuda_integer(**only)),
+        _ => None,
+    }
+}
+
 /// The value of `#define NAME <number>`.
 pub fn defined_number(header: &str, name: &str) -> Option<u32> {
     header.lines().find_map(|line| {

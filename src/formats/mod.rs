@@ -1,7 +1,11 @@
 //! Parsers. They take bytes or text, touch no file, and never panic on bad input.
 
+pub mod config;
 pub mod elf;
 pub mod embedded_version;
+pub mod fatbin;
+pub mod host_config;
+pub mod hostlist;
 pub mod kernel_log;
 pub mod ld_cache;
 pub mod modulefile;

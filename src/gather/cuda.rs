@@ -107,9 +107,14 @@ impl CudaRun<'_> {
 /// One connection halves the time to make a context, and without the cache the PTX
 /// compiler must really run. Neither changes whether a kernel can.
 fn tuned(environment: &Environment) -> Environment {
-    let mut tuned = environment.clone();
+    let mut tuned = without_debugging(environment);
     tuned.set("CUDA_CACHE_DISABLE", "1");
     tuned.set("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+    tuned
+}
+
+pub fn without_debugging(environment: &Environment) -> Environment {
+    let mut tuned = environment.clone();
     // A faulting canary must neither wait for a debugger nor leave a core dump.
     tuned.unset("CUDA_DEVICE_WAITS_ON_EXCEPTION");
     tuned.unset("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");

@@ -2,7 +2,7 @@
 
 use super::machine::running_process;
 use crate::facts::{Environment, FabricManager, FilePath, Kernel, LogLine, ModuleFile, Observed, Version};
-use crate::formats::{elf, embedded_version, kernel_log};
+use crate::formats::{elf, embedded_version, kernel_log, system_files};
 use crate::host::{fs, process};
 use crate::probe::Reader;
 use crate::text;
@@ -38,6 +38,8 @@ impl Reader for KernelReader {
             blacklisted_at: if self.thorough { blacklistings() } else { Vec::new() },
             fabric_manager: self.thorough.then(fabric_manager).flatten(),
             log: log(),
+            boot_time: fs::text("/proc/stat")
+                .and_then(|it| system_files::field(&it, "btime", ' ')?.parse().ok()),
         }
     }
 }
@@ -134,10 +136,13 @@ fn log() -> Observed<Vec<LogLine>> {
         let mut seen = std::collections::BTreeSet::new();
         let middle: Vec<LogLine> =
             lines.drain(LOG_LINES_KEPT / 2..lines.len() - LOG_LINES_KEPT / 2).collect();
-        let is_new_xid = |line: &LogLine| {
-            kernel_log::xid(&line.text).is_some_and(|it| seen.insert((it.address.to_owned(), it.number)))
+        // Of the rest, the latest of each kind is kept, since older ones may no longer count.
+        let is_latest = |line: &LogLine| match kernel_log::xid(&line.text) {
+            Some(xid) => seen.insert((xid.address.to_owned(), xid.number)),
+            None => line.text.contains("NVRM: loading") && seen.insert((String::new(), 0)),
         };
-        lines.splice(LOG_LINES_KEPT / 2..LOG_LINES_KEPT / 2, middle.into_iter().filter(is_new_xid));
+        let kept: Vec<LogLine> = middle.into_iter().rev().filter(is_latest).collect();
+        lines.splice(LOG_LINES_KEPT / 2..LOG_LINES_KEPT / 2, kept.into_iter().rev());
     }
     Observed::Present(lines)
 }

@@ -2,6 +2,8 @@
 //! environment as an argument: the doctor's own variables play no part.
 
 mod cuda;
+pub mod deep;
+mod inspect;
 mod kernel;
 mod machine;
 pub mod module_command;
@@ -10,6 +12,7 @@ mod nvml;
 mod origins;
 pub mod run;
 mod software;
+mod stuck;
 pub mod subject;
 mod trust;
 
@@ -19,9 +22,11 @@ use crate::catalog::libraries::DRIVER;
 use crate::catalog::variables;
 use crate::facts::*;
 use crate::probe::cuda::{CudaTask, Plan};
+use crate::probe::cuda::{deep::DeepTask, peers::PeersTask};
 use crate::probe::nvml::NvmlTask;
 use crate::probe::{Reader, Reading, Session, child};
 use cuda::{Briefing, CudaRun};
+use inspect::InspectReader;
 use kernel::KernelReader;
 use machine::{MachineReader, NodesReader};
 use modules::ModulesReader;
@@ -41,15 +46,24 @@ pub struct Options {
     /// For commands that ask about software, to which a missing GPU is no fault.
     pub role_without_gpu: Option<Role>,
     pub no_launch: bool,
+    /// How long the deep test runs, if it is to.
+    pub deep: Option<Duration>,
+    /// Probe nothing while a child of an earlier check is stuck.
+    pub periodic: bool,
     pub timeout: Option<Duration>,
     pub subject: Option<String>,
     pub policy: Policy,
+    /// What to inspect in place of the Python on `PATH`.
+    pub inspect: Vec<FilePath>,
 }
 
 /// Runs the child's task called `name`, and does not return if there is one.
 pub fn serve_child(name: &str, pipe: i32) {
     child::serve::<CudaTask>(name, pipe);
     child::serve::<NvmlTask>(name, pipe);
+    child::serve::<DeepTask>(name, pipe);
+    child::serve::<PeersTask>(name, pipe);
+    child::serve::<Reading<stuck::StuckReader>>(name, pipe);
     child::serve::<Reading<run::tools::ToolsReader>>(name, pipe);
     child::serve::<Reading<run::records::RecordsReader>>(name, pipe);
     child::serve::<Reading<MachineReader>>(name, pipe);
@@ -57,18 +71,64 @@ pub fn serve_child(name: &str, pipe: i32) {
     child::serve::<Reading<KernelReader>>(name, pipe);
     child::serve::<Reading<SoftwareReader>>(name, pipe);
     child::serve::<Reading<ModulesReader>>(name, pipe);
+    child::serve::<Reading<InspectReader>>(name, pipe);
     child::serve::<Reading<OriginsReader>>(name, pipe);
     child::serve::<Reading<subject::ModuleCommandReader>>(name, pipe);
     child::serve::<Reading<trust::TrustReader>>(name, pipe);
 }
 
+/// The files in `options.inspect`, for a run that gave no reason to probe the machine.
+pub fn files_only(session: &Session, environment: &Environment, options: &Options) -> Facts {
+    let mut facts = unprobed(session, environment, options);
+    facts.capture.files_only = true;
+    if !options.inspect.is_empty() {
+        facts.take(look(session, environment, &facts.capture, None));
+    }
+    facts
+}
+
+/// The files, and of this machine only what is not stated. A driver that is itself broken gets the whole check.
+pub fn for_inspection(
+    session: &Session,
+    environment: &Environment,
+    options: &Options,
+    gpus: &[Version],
+    driver: Option<&Version>,
+) -> Facts {
+    let mut facts = unprobed(session, environment, options);
+    (facts.capture.is_inspection, facts.capture.files_only) = (true, true);
+    let may_have_gpu = facts.has_gpu() || facts.hardware.module.is_some();
+    let policy = &mut facts.capture.policy;
+    // The site's compute nodes stand in only for a machine that has no GPU.
+    if !gpus.is_empty() || may_have_gpu {
+        policy.compute_gpus = gpus.to_vec();
+    }
+    if driver.is_some() || may_have_gpu {
+        policy.compute_driver = driver.cloned();
+    }
+    facts.take(look(session, environment, &facts.capture, None));
+    let mapped = facts.driver_in_use().and_then(|it| it.file.version.as_ref());
+    let is_suspect = facts.cuda.driver.failure.is_some()
+        || mapped.zip(facts.module_version()).is_some_and(|(a, b)| a != b);
+    if is_suspect && facts.has_gpu() && facts.capture.policy.compute_driver.is_none() {
+        let options = Options { no_launch: true, policy: facts.capture.policy, ..options.clone() };
+        facts = gather(session, environment, &options);
+        facts.capture.is_inspection = true;
+    }
+    facts.stalled = session.stalled();
+    facts
+}
+
 /// The platform and the hardware, with none of NVIDIA's code run.
-pub fn unprobed(session: &Session, environment: &Environment, options: &Options) -> Facts {
+fn unprobed(session: &Session, environment: &Environment, options: &Options) -> Facts {
     let mut facts = Facts { environment: environment.only(variables::is_recorded), ..Default::default() };
     (facts.platform, facts.hardware) =
         read(session, &MachineReader { environment: environment.clone() }, &mut facts.unchecked);
     if options.timeout.is_none() {
-        session.set_timeout(BASE_TIMEOUT + TIMEOUT_PER_GPU * facts.gpu_count().saturating_sub(1) as u32);
+        let for_deep = options.deep.map_or(Duration::ZERO, |it| it + deep::allowance(facts.gpu_count()));
+        session.set_timeout(
+            BASE_TIMEOUT + TIMEOUT_PER_GPU * facts.gpu_count().saturating_sub(1) as u32 + for_deep,
+        );
     }
     facts.capture = Capture {
         doctor_version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -81,18 +141,25 @@ pub fn unprobed(session: &Session, environment: &Environment, options: &Options)
         timeout_seconds: session.timeout().as_secs_f64(),
         subject: options.subject.clone(),
         policy: options.policy.clone(),
+        inspected: options.inspect.clone(),
+        ..Default::default()
     };
     facts
 }
 
 pub fn gather(session: &Session, environment: &Environment, options: &Options) -> Facts {
     let mut facts = unprobed(session, environment, options);
+    if options.periodic {
+        facts.stuck = read(session, &stuck::StuckReader, &mut facts.unchecked);
+        if !facts.stuck.is_empty() {
+            return facts;
+        }
+    }
     let kernel_reader = KernelReader { release: facts.platform.kernel.clone(), thorough: false };
     let (kernel, seen) =
-        beside(|| session.read(&kernel_reader), || probe(session, environment, &facts.capture, None));
+        beside(|| session.read(&kernel_reader), || look(session, environment, &facts.capture, None));
     facts.kernel = kernel.map_err(|failure| facts.unchecked.push(failure)).unwrap_or_default();
-    (facts.software, facts.nvml, facts.cuda) = (seen.software, seen.nvml, seen.cuda);
-    facts.unchecked.extend(seen.unchecked);
+    facts.take(seen);
 
     if facts.hardware.node("/dev/nvidia-uvm").is_none()
         || !facts.hardware.nodes.iter().any(DeviceNode::is_gpu)
@@ -105,6 +172,9 @@ pub fn gather(session: &Session, environment: &Environment, options: &Options) -
         // The failure may have been logged since, and now the slow questions are worth asking.
         let again = session.read(&KernelReader { thorough: true, ..kernel_reader });
         facts.kernel = again.unwrap_or(facts.kernel);
+    }
+    if let Some(duration) = options.deep {
+        deep::add(session, environment, &mut facts, duration);
     }
     facts.stalled = session.stalled();
     facts
@@ -129,9 +199,16 @@ pub fn trial(
     changes: Vec<Change>,
     facts: &Facts,
 ) -> Option<Trial> {
-    let seen = probe(session, environment, &facts.capture, Some(&facts.software.modules));
+    let seen = look(session, environment, &facts.capture, Some(&facts.software.modules));
     let environment = environment.only(variables::is_recorded);
-    let trial = Trial { changes, environment, software: seen.software, nvml: seen.nvml, cuda: seen.cuda };
+    let trial = Trial {
+        changes,
+        environment,
+        software: seen.software,
+        nvml: seen.nvml,
+        cuda: seen.cuda,
+        inspections: seen.inspections,
+    };
     seen.unchecked.is_empty().then_some(trial)
 }
 
@@ -164,7 +241,30 @@ struct Seen {
     software: Software,
     nvml: Nvml,
     cuda: Cuda,
+    inspections: Vec<Inspection>,
     unchecked: Vec<Failure>,
+}
+
+impl Facts {
+    fn take(&mut self, seen: Seen) {
+        (self.software, self.nvml, self.cuda, self.inspections) =
+            (seen.software, seen.nvml, seen.cuda, seen.inspections);
+        self.unchecked.extend(seen.unchecked);
+    }
+}
+
+/// All that depends on the environment. Programs and Python packages are read while the probes run.
+fn look(session: &Session, environment: &Environment, capture: &Capture, modules: Option<&[Module]>) -> Seen {
+    let reader = InspectReader { environment: environment.clone(), paths: capture.inspected.clone() };
+    let inspect = || if capture.policy.node_only { Ok(Vec::new()) } else { session.read(&reader) };
+    let (inspections, mut seen) = beside(inspect, || probe(session, environment, capture, modules));
+    match inspections {
+        Ok(inspections) => seen.inspections = inspections,
+        // A Python that was only come across, and is slow to read, does not cost the machine its verdict.
+        Err(_) if capture.inspected.is_empty() => {}
+        Err(failure) => seen.unchecked.push(failure),
+    }
+    seen
 }
 
 /// `cuInit` is the slowest step, so the files and NVML are read while it runs.
@@ -174,7 +274,8 @@ fn probe(
     capture: &Capture,
     modules: Option<&[Module]>,
 ) -> Seen {
-    let initialise = capture.role == Role::Compute;
+    let initialise = capture.role == Role::Compute && !capture.files_only;
+    let asks_nvml = initialise || (capture.is_inspection && capture.policy.compute_gpus.is_empty());
     let briefing = Briefing::default();
     let run = CudaRun { session, environment, initialise, briefing: &briefing };
     let files = || {
@@ -193,21 +294,19 @@ fn probe(
         found
     };
     let brief = || {
-        let (nvml, software) = beside(
-            || if initialise { nvml::gather(session, environment) } else { Default::default() },
-            files,
-        );
+        let (nvml, software) =
+            beside(|| if asks_nvml { nvml::gather(session, environment) } else { Default::default() }, files);
         let runtime = software
             .iter()
             .flat_map(|it| &it.runtime)
-            .find(|it| !it.untrusted && it.file.defect != Some(Defect::Pipe));
+            .find(|it| !it.untrusted && it.file.defect != Some(Defect::Pipe) && !capture.files_only);
         let _ = briefing.plan.set(Plan {
             runtime: runtime.map(|it| it.name.clone().unwrap_or_else(|| it.file.path.to_string())),
             launch: !capture.no_launch,
             busy: other_jobs_gpus(environment, &nvml)
                 .iter()
                 .map(|gpu| gpu.uuid.clone())
-                .chain(nvml.busy())
+                .chain(nvml.busy(capture.policy.idle_only))
                 .collect(),
             first_gpu: 0,
         });
@@ -220,6 +319,7 @@ fn probe(
         software: software.map_err(|failure| unchecked.push(failure)).unwrap_or_default(),
         nvml,
         cuda,
+        inspections: Vec::new(),
         unchecked,
     }
 }

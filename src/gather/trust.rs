@@ -12,7 +12,8 @@ impl Reader for TrustReader {
 
     fn read(&self) -> Vec<FilePath> {
         let is_safe = |path: &FilePath| {
-            trust::may_use(path) && fs::matches(path, "lib*.so*").iter().all(trust::may_use)
+            let held = if path.name() == "bin" { "*" } else { "lib*.so*" };
+            trust::may_use(path) && fs::matches(path, held).iter().all(trust::may_use)
         };
         self.0.iter().filter(|path| !is_safe(path)).cloned().collect()
     }

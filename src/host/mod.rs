@@ -4,5 +4,13 @@ pub mod channel;
 pub mod fs;
 pub mod process;
 pub mod program;
+pub mod scratch;
 pub mod signals;
 pub mod trust;
+
+/// The version of the C library that the doctor itself runs on.
+pub fn glibc_version() -> Option<crate::facts::Version> {
+    // SAFETY: the function returns a C string that lives as long as the process.
+    let version = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) };
+    crate::facts::Version::leading(version.to_str().ok()?)
+}

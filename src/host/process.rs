@@ -38,6 +38,7 @@ pub struct Stream {
 }
 
 pub struct Supervised {
+    is_polite: bool,
     child: Child,
     input: Option<PipeWriter>,
     unsent: Vec<u8>,
@@ -106,12 +107,19 @@ impl Supervised {
         signals::watch(child.id() as i32);
         let stream = |pipe, limit| Stream { pipe: Some(pipe), limit, bytes: Vec::new() };
         Ok(Self {
+            is_polite: false,
             child,
             input: Some(input),
             unsent: Vec::new(),
             answer: stream(answer_pipe, ANSWER_LIMIT),
             noise: stream(noise_pipe, NOISE_LIMIT),
         })
+    }
+
+    /// For a launcher, which has work on other nodes to cancel.
+    pub fn ask_before_killing(&mut self) {
+        self.is_polite = true;
+        signals::spare(self.child.id() as i32);
     }
 
     pub fn send(&mut self, bytes: &[u8]) {
@@ -155,6 +163,11 @@ impl Supervised {
 
 impl Drop for Supervised {
     fn drop(&mut self) {
+        if self.is_polite && self.ending().is_none() {
+            let _ = rustix::process::kill_process_group(Pid::from_child(&self.child), Signal::TERM);
+            let give_up = Instant::now() + Duration::from_secs(2);
+            while self.pump(Duration::from_millis(20)).is_none() && Instant::now() < give_up {}
+        }
         let _ = rustix::process::kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         signals::forget(self.child.id() as i32);
         let give_up = Instant::now() + DEATH_GRACE;
@@ -186,7 +199,17 @@ pub struct Output {
 
 /// Runs a command to its end, or to `deadline`, with `input` as its standard input.
 pub fn run(command: Command, input: &[u8], deadline: Instant) -> io::Result<Output> {
+    Ok(finish(Supervised::spawn(command, Answer::Stdout)?, input, deadline))
+}
+
+/// The same for a launcher.
+pub fn run_politely(command: Command, deadline: Instant) -> io::Result<Output> {
     let mut process = Supervised::spawn(command, Answer::Stdout)?;
+    process.ask_before_killing();
+    Ok(finish(process, &[], deadline))
+}
+
+fn finish(mut process: Supervised, input: &[u8], deadline: Instant) -> Output {
     process.send(input);
     let mut ending = None;
     while ending.is_none() && Instant::now() < deadline {
@@ -195,9 +218,9 @@ pub fn run(command: Command, input: &[u8], deadline: Instant) -> io::Result<Outp
         }
         ending = process.pump(deadline.saturating_duration_since(Instant::now()));
     }
-    Ok(Output {
+    Output {
         stdout: std::mem::take(&mut process.answer.bytes),
         stderr: std::mem::take(&mut process.noise.bytes),
         ending,
-    })
+    }
 }

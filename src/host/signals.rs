@@ -3,21 +3,35 @@
 
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
-static GROUPS: [AtomicI32; 64] = [const { AtomicI32::new(0) }; 64];
+static GROUPS: [AtomicI32; 128] = [const { AtomicI32::new(0) }; 128];
 
 pub fn watch(group: i32) {
-    let _ = GROUPS.iter().find(|slot| slot.compare_exchange(0, group, SeqCst, SeqCst).is_ok());
+    replace(0, group);
+}
+
+fn replace(old: i32, new: i32) {
+    let _ = GROUPS.iter().find(|slot| slot.compare_exchange(old, new, SeqCst, SeqCst).is_ok());
+}
+
+/// The group is asked to end, and given a moment for it. It is kept as a negative number.
+pub fn spare(group: i32) {
+    replace(group, -group);
 }
 
 pub fn forget(group: i32) {
-    let _ = GROUPS.iter().find(|slot| slot.compare_exchange(group, 0, SeqCst, SeqCst).is_ok());
+    replace(group, 0);
+    replace(-group, 0);
 }
 
 extern "C" fn end_all(signal: i32) {
-    // SAFETY: kill, signal and raise are async-signal-safe and take no pointers.
+    // SAFETY: kill, sleep, signal and raise are async-signal-safe and take no pointers.
     unsafe {
-        for group in GROUPS.iter().map(|slot| slot.load(SeqCst)).filter(|group| *group > 0) {
-            libc::kill(-group, libc::SIGKILL);
+        let groups = || GROUPS.iter().map(|slot| slot.load(SeqCst));
+        if groups().filter(|group| *group < 0 && libc::kill(*group, libc::SIGTERM) == 0).count() > 0 {
+            libc::sleep(1);
+        }
+        for group in groups().filter(|group| *group != 0) {
+            libc::kill(-group.abs(), libc::SIGKILL);
         }
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);

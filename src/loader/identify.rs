@@ -1,5 +1,6 @@
 //! Says what a library file is by reading it. Nothing here loads it.
 
+use crate::catalog::frameworks;
 use crate::catalog::libraries::{self, NVML};
 use crate::facts::{Defect, FilePath, LibraryFile, Version};
 use crate::formats::elf::Elf;
@@ -32,6 +33,12 @@ pub fn identify(path: &FilePath) -> Option<LibraryFile> {
         Err(_) => return None,
     };
     Some(file)
+}
+
+/// The same for a file that may be a program.
+pub fn identify_any(path: &FilePath) -> Option<LibraryFile> {
+    identify(path)
+        .map(|file| LibraryFile { defect: file.defect.filter(|it| *it != Defect::NotLibrary), ..file })
 }
 
 fn read_into(file: &mut LibraryFile) -> Result<(), Defect> {
@@ -76,13 +83,9 @@ fn version_in_name(real: &FilePath, soname: Option<&str>) -> Option<Version> {
 /// Wheels hold only the soname, in `site-packages/nvidia/<component>/lib`.
 fn version_of_wheel(real: &FilePath) -> Option<Version> {
     let nvidia = real.parent().parent().parent();
-    let component = match libraries::stem(real.name())?.strip_prefix("lib")? {
-        _ if nvidia.name() != "nvidia" => return None,
-        "cudart" => "cuda_runtime".to_owned(),
-        "cublasLt" => "cublas".to_owned(),
-        name @ ("nvrtc" | "cupti") => format!("cuda_{name}"),
-        name => name.to_ascii_lowercase(),
-    };
+    let component =
+        frameworks::wheel_component(libraries::stem(real.name()).filter(|_| nvidia.name() == "nvidia")?)?
+            .replace('-', "_");
     let names = fs::names(nvidia.parent());
     let versions = names.iter().filter_map(|name| {
         let (project, version) = name.strip_suffix(".dist-info")?.split_once('-')?;

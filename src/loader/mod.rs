@@ -3,8 +3,10 @@
 
 mod dialect;
 mod identify;
+mod tree;
 
 pub use identify::identify;
+pub use tree::Tree;
 
 use crate::catalog::variables::LIBRARY_PATH;
 use crate::facts::{Candidate, Defect, Environment, FilePath, LibraryFile, Search, SearchStep};
@@ -23,6 +25,15 @@ pub struct Loader {
     cache: Vec<ld_cache::Entry>,
     defaults: Vec<Place>,
     identified: RefCell<HashMap<FilePath, Option<LibraryFile>>>,
+    resolved: RefCell<HashMap<FilePath, FilePath>>,
+}
+
+/// The directories that a file names itself, before and after the library path.
+#[derive(Default)]
+struct OwnPaths {
+    before: Vec<(FilePath, SearchStep)>,
+    after: Vec<(FilePath, SearchStep)>,
+    no_defaults: bool,
 }
 
 /// A directory in which the loader looks.
@@ -42,6 +53,7 @@ impl Loader {
             cache: fs::read("/etc/ld.so.cache").ok().and_then(|it| ld_cache::parse(&it)).unwrap_or_default(),
             defaults: Vec::new(),
             identified: RefCell::default(),
+            resolved: RefCell::default(),
         };
         for (index, entry) in environment.entries(LIBRARY_PATH).into_iter().enumerate() {
             let step = SearchStep::LibraryPath { position: index + 1, entry: entry.to_owned() };
@@ -94,6 +106,12 @@ impl Loader {
         }
     }
 
+    /// Resolved once, since each library of a tree names the same directories.
+    fn real(&self, directory: FilePath) -> FilePath {
+        let mut resolved = self.resolved.borrow_mut();
+        resolved.entry(directory).or_insert_with_key(|it| fs::real(it).unwrap_or_else(|| it.clone())).clone()
+    }
+
     pub fn file(&self, path: &FilePath) -> Option<LibraryFile> {
         let mut identified = self.identified.borrow_mut();
         identified.entry(path.clone()).or_insert_with(|| identify(path)).clone()
@@ -118,11 +136,25 @@ impl Loader {
 
     /// The search for a program that has no RPATH or RUNPATH of its own.
     pub fn search(&self, name: &str) -> Search {
+        self.search_with(name, &OwnPaths::default())
+    }
+
+    fn search_with(&self, name: &str, own: &OwnPaths) -> Search {
+        let search_own = |list: &[(FilePath, SearchStep)]| {
+            let places: Vec<Place> =
+                list.iter().flat_map(|(directory, step)| self.places_in(directory.clone(), step)).collect();
+            self.search_list(&places, name)
+        };
         let preloaded = self.preloaded.iter().filter(|(soname, _)| soname == name);
         let mut candidates: Vec<Candidate> = preloaded.map(|(_, it)| it.clone()).collect();
+        candidates.extend(search_own(&own.before));
         candidates.extend(self.search_list(&self.library_path, name));
-        candidates.extend(self.search_cache(name));
-        candidates.extend(self.search_list(&self.defaults, name));
+        candidates.extend(search_own(&own.after));
+        let system = self.search_cache(name).into_iter().chain(self.search_list(&self.defaults, name));
+        let is_default = |it: &Candidate| {
+            self.dialect.default_directories.iter().any(|directory| it.file.path.is_under(directory))
+        };
+        candidates.extend(system.filter(|it| !(own.no_defaults && is_default(it))));
         // A directory listed twice adds nothing, unless the first mention was out of reach.
         let mut seen = BTreeSet::new();
         candidates.retain(|it| {

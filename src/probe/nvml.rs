@@ -4,11 +4,12 @@ use super::{Task, child, library};
 use crate::catalog::errors::{self, Api};
 use crate::catalog::libraries::NVML;
 use crate::facts::{
-    ComputeMode, Fabric, Failure, FilePath, GpuProcess, GpuUuid, Memory, MigInstance, NvmlGpu, Problem,
-    RemappedRows, Version,
+    ComputeMode, Fabric, Failure, FilePath, GpuProcess, GpuUuid, Memory, MigInstance, NvmlGpu, PcieLink,
+    Problem, RemappedRows, Slowdown, Version,
 };
 use crate::host::fs;
-use nvml_wrapper::enum_wrappers::device::{self as kinds, EccCounter, MemoryError};
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{self as kinds, EccCounter, MemoryError, TemperatureSensor};
 use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::structs::device::FieldId;
@@ -117,6 +118,7 @@ impl Queries<'_> {
         self.occupancy(gpu);
         emit(Event::Gpu(gpu.clone().into()));
         self.health(gpu);
+        self.condition(gpu);
         gpu.failure = self.lost;
     }
 
@@ -162,6 +164,43 @@ impl Queries<'_> {
             });
             gpu.mig = Some(instances.collect());
         }
+    }
+
+    fn condition(&mut self, gpu: &mut NvmlGpu) {
+        const MOST_NVLINKS: u32 = 36;
+        let device = self.device;
+        gpu.vbios = self.ask("GetVbiosVersion", || device.vbios_version());
+        gpu.persistence = self.ask("GetPersistenceMode", || device.is_in_persistent_mode());
+        gpu.temperature = self.ask("GetTemperature", || device.temperature(TemperatureSensor::Gpu));
+        gpu.pcie = self.ask("GetPcieLink", || {
+            Ok(PcieLink {
+                generation: device.current_pcie_link_gen()?,
+                width: device.current_pcie_link_width()?,
+                most_generation: device.max_pcie_link_gen()?,
+                most_width: device.max_pcie_link_width()?,
+            })
+        });
+        let links = (0..MOST_NVLINKS)
+            .map_while(|link| self.ask("GetNvLinkState", || device.link_wrapper_for(link).is_active()));
+        gpu.active_nvlinks = links.map(u32::from).reduce(|sum, link| sum + link);
+
+        let mut reasons = || {
+            self.ask("GetCurrentClocksThrottleReasons", || device.current_throttle_reasons())
+                .unwrap_or(ThrottleReasons::empty())
+        };
+        let mut seen = reasons();
+        // The general flag also shows for a moment while the clocks change.
+        if seen.contains(ThrottleReasons::HW_SLOWDOWN) {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            seen &= reasons();
+        }
+        let kinds = [
+            (ThrottleReasons::HW_THERMAL_SLOWDOWN, Slowdown::Heat),
+            (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, Slowdown::PowerBrake),
+            (ThrottleReasons::HW_SLOWDOWN, Slowdown::Other),
+        ];
+        gpu.slowdowns =
+            kinds.into_iter().filter(|(flag, _)| seen.contains(*flag)).map(|(_, kind)| kind).collect();
     }
 
     fn health(&mut self, gpu: &mut NvmlGpu) {

@@ -1,6 +1,6 @@
 use crate::facts::FilePath;
 use crate::text;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,20 +10,32 @@ pub struct Session {
     started: Instant,
     timeout: Mutex<Duration>,
     stalled: Mutex<Vec<FilePath>>,
+    display: MultiProgress,
     spinner: ProgressBar,
+    /// A step that is cut off sooner than this was short of time, and is not said to hang.
+    pub shortest_hang: Duration,
 }
 
 impl Session {
     /// With `spinner`, a slow step is named on standard error if that is a terminal.
     pub fn new(timeout: Duration, spinner: bool) -> Self {
-        let spinner = match spinner {
-            true => ProgressBar::new_spinner(),
-            false => ProgressBar::hidden(),
-        };
+        let display = MultiProgress::with_draw_target(if spinner {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        });
+        let spinner = display.add(ProgressBar::new_spinner());
         if let Ok(style) = ProgressStyle::with_template("{spinner} {prefix}{wide_msg}") {
             spinner.set_style(style.tick_chars("|/-\\ "));
         }
-        Self { started: Instant::now(), timeout: timeout.into(), stalled: Mutex::default(), spinner }
+        Self {
+            started: Instant::now(),
+            timeout: timeout.into(),
+            stalled: Mutex::default(),
+            display,
+            spinner,
+            shortest_hang: Duration::from_millis(300),
+        }
     }
 
     pub fn timeout(&self) -> Duration {
@@ -56,6 +68,19 @@ impl Session {
     /// Says what the steps that follow are for, such as trying a fix.
     pub fn set_purpose(&self, purpose: &str) {
         self.spinner.set_prefix(format!("{}: ", text::visible(purpose)));
+    }
+
+    pub fn bar(&self, label: &str, length: u64) -> ProgressBar {
+        let style = ProgressStyle::with_template("{prefix} [{bar:30}] {percent:>3}% {msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = self.display.add(
+            ProgressBar::new(length)
+                .with_style(style.progress_chars("=> "))
+                .with_prefix(text::visible(label)),
+        );
+        self.spinner.set_message("");
+        bar.tick();
+        bar
     }
 
     pub fn show_step(&self, step: &str) {

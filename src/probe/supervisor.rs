@@ -11,7 +11,7 @@ use serde::Serialize;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// A step that has run this long is shown, and may be called a hang if it is cut off.
+/// A step that has run this long is shown.
 const SLOW: Duration = Duration::from_millis(300);
 const PRINTED_LIMIT: usize = 400;
 
@@ -72,7 +72,7 @@ impl<'a, T: Task> Probe<'a, T> {
                 (_, Some(_)) if self.done => return Next::Done,
                 (_, Some(Ending::Exited(status))) => Problem::Exited { status },
                 (_, Some(Ending::Signalled(signal))) => Problem::Crashed { signal: signals::name(signal) },
-                _ if patience.is_zero() && waited < SLOW => Problem::OutOfTime,
+                _ if patience.is_zero() && waited < self.session.shortest_hang => Problem::OutOfTime,
                 _ if patience.is_zero() => Problem::Hung { milliseconds: waited.as_millis() as u64 },
                 (Ok(process), None) => {
                     if waited >= SLOW {

@@ -18,7 +18,9 @@ use crate::rules::{self, Severity};
 /// It only adds to the facts, so that judging them again later runs nothing.
 pub fn investigate(session: &Session, environment: &Environment, facts: &mut Facts, try_fixes: bool) {
     let needs_blame = |finding: &rules::Finding| {
-        finding.severity != Severity::Info && finding.id != "no-gpu" && finding.owner != rules::Owner::Program
+        finding.severity != Severity::Info
+            && finding.id != "no-gpu"
+            && (finding.owner != rules::Owner::Program || !finding.changes.is_empty())
     };
     if !rules::judge(facts).iter().any(needs_blame) {
         return;

@@ -3,7 +3,7 @@
 use super::{Shell, applied};
 use crate::catalog::variables::VISIBLE_DEVICES;
 use crate::facts::{Change, Facts, FilePath, Problem};
-use crate::rules::{self, Finding, Launch, Proof, Severity, launch_of};
+use crate::rules::{self, Finding, Launch, Layer, Proof, Severity, launch_of};
 use crate::text;
 
 /// Each trial starts the GPU again, so a tangle of faults gets only so many.
@@ -25,7 +25,11 @@ pub struct Review {
 /// The rules' findings, less those that the caller ignores and any change that could take another job's GPU.
 fn judged(facts: &Facts) -> Vec<Finding> {
     let mut findings = rules::judge(facts);
-    findings.retain(|finding| !facts.capture.policy.ignore.iter().any(|id| id == finding.id));
+    let policy = &facts.capture.policy;
+    findings.retain(|finding| !policy.ignore.iter().any(|id| id == finding.id));
+    findings.retain(|finding| {
+        !policy.node_only || finding.owner == rules::Owner::Node || finding.layer == Layer::Doctor
+    });
     for finding in findings.iter_mut().filter(|_| facts.job().is_some()) {
         finding.changes.retain(|change| change.variable != VISIBLE_DEVICES);
     }
@@ -104,10 +108,21 @@ pub fn review(facts: &Facts) -> Review {
     review.findings.sort_by_key(|finding| finding.severity);
     let (proof, outcome) = proof_of(&review.repaired);
     for finding in &mut review.findings {
-        let tried = text::visible(&text::list(&finding.changes));
+        let tried = match &finding.changes[..] {
+            changes @ [first, _, _, ..] if changes.iter().all(|it| it.variable == first.variable) => {
+                format!("those {} changes to {}", changes.len(), first.variable)
+            }
+            changes => text::visible(&text::list(changes)),
+        };
         if cured.iter().any(|it| is_same(it, finding)) {
             finding.fix.proof = proof;
-            finding.fix.outcome = Some(format!("With {tried}, {outcome}."));
+            finding.fix.outcome = Some(match finding.layer {
+                // The canary uses neither the program nor the compiler, so it does not prove their cure.
+                Layer::Program | Layer::Toolkit if proof == Proof::Launch => {
+                    format!("With {tried}, this finding went away and {outcome}.")
+                }
+                _ => format!("With {tried}, {outcome}."),
+            });
             add_commands(finding, facts, &review.accepted);
         } else if refuted.iter().any(|it| is_same(it, finding)) {
             finding.fix.outcome = Some(format!("It did not help to have {tried}."));
@@ -123,6 +138,13 @@ pub fn review(facts: &Facts) -> Review {
 }
 
 fn proof_of(state: &Facts) -> (Proof, String) {
+    if !state.is_probed() {
+        return (
+            Proof::None,
+            "the loader's search, replayed from the files, no longer meets this fault. Nothing was run"
+                .to_owned(),
+        );
+    }
     let cuda = &state.cuda;
     if launch_of(state) == Launch::Proven {
         let proven = cuda.gpus.iter().filter(|gpu| gpu.is_proven()).count();
@@ -155,7 +177,7 @@ fn add_commands(finding: &mut Finding, facts: &Facts, changes: &[Change]) {
     let statements: Vec<String> =
         variables.into_iter().map(|name| shell.statement(name, repaired.get(name))).collect();
     let is_plain = |it: &String| it.len() <= READABLE_COMMAND && !it.contains(text::is_unprintable);
-    let fix_prints_it = finding.fix.outcome.is_some() && facts.capture.subject.is_none();
+    let fix_prints_it = finding.fix.outcome.is_some() && facts.capture.is_plain_check();
     let commands: Vec<String> = match statements.iter().all(is_plain) || !fix_prints_it {
         true => statements.iter().map(|it| text::visible(it)).collect(),
         false => vec![shell.evaluate_fix().to_owned()],

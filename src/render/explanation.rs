@@ -1,6 +1,7 @@
-use super::json::{self, SCHEMA_VERSION};
+use super::json;
 use super::style::Style;
 use crate::explain::Explanation;
+use crate::report::SCHEMA_VERSION;
 use crate::rules::RULES;
 use crate::text;
 

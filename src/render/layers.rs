@@ -3,7 +3,7 @@
 use super::style::Mark;
 use crate::catalog::generations;
 use crate::facts::*;
-use crate::rules::{Diagnosis, Launch, Layer, Severity, Verdict};
+use crate::rules::{self, Diagnosis, Launch, Layer, Severity, Target, Verdict};
 use crate::text;
 
 pub struct Row {
@@ -14,6 +14,9 @@ pub struct Row {
 
 /// Layers that mean nothing on this machine are left out.
 pub fn rows(facts: &Facts, diagnosis: &Diagnosis) -> Vec<Row> {
+    if !facts.is_probed() {
+        return Vec::new();
+    }
     let on_gpu_node = |line| Some(line).filter(|_| facts.is_gpu_node());
     let layers = [
         ("GPU", Layer::Gpu, Some(gpus(facts))),
@@ -22,6 +25,7 @@ pub fn rows(facts: &Facts, diagnosis: &Diagnosis) -> Vec<Row> {
         ("Runtime", Layer::Runtime, Some(runtime(facts))),
         ("Toolkit", Layer::Toolkit, Some(toolkit(facts))),
         ("Launch", Layer::Launch, on_gpu_node(launch(facts, diagnosis))),
+        ("Python", Layer::Program, python(facts)),
     ];
     let rows = layers.into_iter().filter_map(|(name, layer, line)| {
         let (own_mark, detail) = line?;
@@ -142,7 +146,20 @@ fn toolkit(facts: &Facts) -> Line {
         software.modules.iter().rfind(|module| module.added().any(|it| it.entry.same_as(&directory)));
     let source = module.map_or(directory.to_string(), |module| format!("module {}", module.name));
     let version = nvcc.version.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
-    (Mark::Good, format!("nvcc{version} from {source}"))
+    let flag = nvcc.version.as_ref().and_then(|it| rules::needs_arch_flag(it, &Target::of(facts)));
+    let flag = flag.map(|sm| format!("; pass -arch=sm_{sm} on this driver")).unwrap_or_default();
+    (Mark::Good, format!("nvcc{version} from {source}{flag}"))
+}
+
+fn python(facts: &Facts) -> Option<Line> {
+    let inspection = facts.inspections.first().filter(|_| facts.capture.inspected.is_empty())?;
+    let with_cuda = inspection.components.iter().filter(|it| !it.binaries.is_empty());
+    let names: Vec<String> = with_cuda.map(|it| inspection.name_of(it)).collect();
+    let prefix = inspection.path.parent().parent();
+    Some(match names.is_empty() {
+        true => (Mark::Untested, format!("no framework with CUDA in {prefix}")),
+        false => (Mark::Good, format!("{} in {prefix}; read, not run", names.join(", "))),
+    })
 }
 
 fn launch(facts: &Facts, diagnosis: &Diagnosis) -> Line {
@@ -176,16 +193,30 @@ fn launch(facts: &Facts, diagnosis: &Diagnosis) -> Line {
     }
 }
 
-/// The closing line. Wherever a pass rests on less than a launch on every GPU, it says so.
-pub fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
+/// The closing line of a check, a run or an inspection.
+pub fn conclusion(facts: &Facts, diagnosis: &Diagnosis) -> Line {
+    match &facts.run {
+        Some(run) => (diagnosis.verdict.into(), super::run::summary(run)),
+        None if facts.capture.is_inspection => {
+            (diagnosis.verdict.into(), super::inspect::one_line(facts, diagnosis))
+        }
+        None => verdict(facts, diagnosis),
+    }
+}
+
+/// Wherever a pass rests on less than a launch on every GPU, it says so.
+fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
     let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
         let count = diagnosis.findings.iter().filter(|it| it.severity == severity).count();
         (count > 0).then(|| text::count(count, severity.name()))
     });
     let counts: Vec<String> = counts.collect();
     let gpus = &facts.cuda.gpus;
-    let any_sound = gpus.iter().any(|gpu| gpu.is_proven() && gpu.failures().next().is_none());
+    let any_sound = gpus.iter().any(CudaGpu::is_sound);
     let (mark, sentence) = match diagnosis.verdict {
+        Verdict::Broken if facts.deep.is_some() && facts.cuda.driver.initialised => {
+            (Mark::Bad, "This node fails the deep test")
+        }
         Verdict::Broken if facts.capture.role == Role::Login => (Mark::Bad, "This environment will not work"),
         Verdict::Broken if diagnosis.launch == Launch::Proven => {
             (Mark::Bad, "The canary ran, but this machine is not sound")
@@ -205,6 +236,7 @@ pub fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
         }
         _ if facts.capture.no_launch => (Mark::Good, "No error; no kernel was launched (--no-launch)"),
         _ if diagnosis.launch == Launch::Skipped => (Mark::Good, "No error; no kernel was launched"),
+        _ if facts.deep.is_some() => (Mark::Good, "Kernels run here, and every GPU passed the deep test"),
         _ => (Mark::Good, "Kernels run here"),
     };
     let busy = gpus.iter().filter(|gpu| gpu.left_alone).map(|gpu| {
@@ -212,7 +244,11 @@ pub fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
         format!(
             " GPU {} is {}{}, and was left alone.",
             gpu.index,
-            if facts.nvml.busy().iter().any(|it| it.same_as(&gpu.uuid)) { "busy" } else { "another job's" },
+            if facts.nvml.busy(true).iter().any(|it| it.same_as(&gpu.uuid)) {
+                "busy"
+            } else {
+                "another job's"
+            },
             holder.map(|it| format!(" with {}", it.describe())).unwrap_or_default()
         )
     });

@@ -1,9 +1,10 @@
 //! Which copy of each library wins, and which lose.
 
-use super::json::{self, SCHEMA_VERSION};
+use super::json;
 use super::style::{Mark, Style, table};
 use crate::catalog::libraries;
 use crate::facts::{FilePath, LibraryFile, Software, Toolkit, Version};
+use crate::report::SCHEMA_VERSION;
 use crate::text::visible;
 use serde::Serialize;
 
@@ -54,6 +55,22 @@ impl Outcome {
             Self::Skipped => "skipped",
             Self::Unreached => "unreached",
         }
+    }
+}
+
+impl Contest {
+    pub fn is_contested(&self) -> bool {
+        self.copies.iter().filter(|it| it.outcome != Outcome::Same).count() > 1
+    }
+}
+
+impl Copy {
+    /// Its version, or what is wrong with it.
+    pub fn describe(&self) -> String {
+        self.problem
+            .clone()
+            .or(self.version.clone().map(String::from))
+            .unwrap_or("version unknown".to_owned())
     }
 }
 
@@ -140,10 +157,10 @@ impl<'a> Listing<'a> {
                     (Outcome::Wins, Some(_)) => Mark::Bad,
                     _ => Mark::Untested,
                 };
-                let what = copy.problem.clone().unwrap_or_else(|| version(&copy.version));
+
                 vec![
                     style.paint(copy.outcome.name(), mark),
-                    what,
+                    copy.describe(),
                     visible(copy.path.as_str()),
                     copy.step.clone(),
                 ]

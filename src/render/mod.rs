@@ -1,12 +1,22 @@
 //! One file for each form of output.
 
+mod deep;
+pub mod diff;
 pub mod explanation;
+pub mod fleet;
+pub mod html;
+pub mod inspect;
 pub mod json;
 mod layers;
 pub mod libs;
+pub mod markdown;
 pub mod modules;
+pub mod nagios;
+pub mod prometheus;
 pub mod run;
+pub mod sections;
 mod style;
 pub mod text;
 
+pub use layers::conclusion;
 pub use style::Style;

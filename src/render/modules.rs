@@ -1,9 +1,10 @@
 //! The table of a site's modules.
 
-use super::json::{self, SCHEMA_VERSION};
+use super::json;
 use super::style::{Mark, Style, table};
 use crate::catalog::releases::{self, Compatibility};
 use crate::facts::{Facts, Version};
+use crate::report::SCHEMA_VERSION;
 use crate::rules::{self, Diagnosis, Finding, Launch, Layer, Severity, Verdict};
 use crate::text;
 use serde::Serialize;
@@ -86,6 +87,12 @@ impl Audit {
     }
 }
 
+/// The worst of them.
+pub fn verdict(audits: &[Audit]) -> Verdict {
+    let any = |verdict: &Verdict| audits.iter().any(|audit| audit.verdict == *verdict);
+    [Verdict::Broken, Verdict::Unknown, Verdict::Warning].into_iter().find(any).unwrap_or(Verdict::Healthy)
+}
+
 pub fn json(audits: &[Audit]) -> String {
     json::pretty(&serde_json::json!({ "schema_version": SCHEMA_VERSION, "modules": audits }))
 }
@@ -115,11 +122,6 @@ pub fn text(audits: &[Audit], style: Style) -> String {
         .map(|it| style.bold(it))
         .to_vec();
     let rows = audits.iter().map(|audit| {
-        let mark = match audit.verdict {
-            Verdict::Healthy => Mark::Good,
-            Verdict::Broken => Mark::Bad,
-            Verdict::Warning | Verdict::Unknown => Mark::Doubtful,
-        };
         let canary = match audit.launch {
             Launch::Proven => "ran".to_owned(),
             Launch::Failed => style.paint("failed", Mark::Bad),
@@ -127,7 +129,7 @@ pub fn text(audits: &[Audit], style: Style) -> String {
         };
         let cuda = audit.cuda.as_ref().map_or("-".to_owned(), Version::to_string);
         vec![
-            style.mark(mark),
+            style.mark(audit.verdict.into()),
             text::visible(&audit.name),
             cuda,
             answer(audit.complete),

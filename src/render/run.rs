@@ -3,7 +3,7 @@
 use super::style::{Mark, Style};
 use super::text::{finding, repair_hint};
 use crate::facts::{Facts, Method, Run};
-use crate::rules::{Diagnosis, Owner, Severity, Verdict};
+use crate::rules::{Diagnosis, Owner, Severity};
 use crate::text;
 
 pub fn text(facts: &Facts, run: &Run, diagnosis: &Diagnosis, style: Style, verbose: bool) -> String {
@@ -12,11 +12,7 @@ pub fn text(facts: &Facts, run: &Run, diagnosis: &Diagnosis, style: Style, verbo
         .iter()
         .filter(|it| verbose || it.severity != Severity::Info || it.owner == Owner::Program);
     let mut out: String = shown.map(|it| finding(it, style) + "\n").collect();
-    let mark = match diagnosis.verdict {
-        Verdict::Healthy => Mark::Good,
-        Verdict::Broken => Mark::Bad,
-        Verdict::Warning | Verdict::Unknown => Mark::Doubtful,
-    };
+    let mark = Mark::from(diagnosis.verdict);
     if mark != Mark::Bad && run.is_observed() {
         out += &style.wrap(&not_checked(run), "", "");
     }

@@ -1,4 +1,4 @@
-use crate::rules::Severity;
+use crate::rules::{Severity, Verdict};
 use colored::{Color, Colorize};
 
 /// What the terminal, if there is one, can show.
@@ -23,6 +23,16 @@ impl From<Severity> for Mark {
             Severity::Error => Self::Bad,
             Severity::Warning => Self::Doubtful,
             Severity::Info => Self::Untested,
+        }
+    }
+}
+
+impl From<Verdict> for Mark {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Healthy => Self::Good,
+            Verdict::Broken => Self::Bad,
+            Verdict::Warning | Verdict::Unknown => Self::Doubtful,
         }
     }
 }

@@ -1,34 +1,39 @@
 //! The report for a person at a terminal.
 
-use super::layers;
-use super::style::{Mark, Style};
+use super::style::{Mark, Style, table};
+use super::{deep, layers};
 use crate::facts::{Facts, Role};
 use crate::remedy::Shell;
-use crate::rules::{Diagnosis, Finding, Proof, Severity, Verdict};
+use crate::rules::{Diagnosis, Finding, Layer, Proof, Severity, Verdict};
 use crate::text;
 
 pub fn check(facts: &Facts, diagnosis: &Diagnosis, style: Style, verbose: bool) -> String {
-    let mut out = String::new();
-    if let Some(subject) = &facts.capture.subject {
-        out += &format!("Checking {}.\n\n", text::visible(subject));
+    let mut out = stack(facts, diagnosis, style);
+    if let Some(rows) = facts.deep.as_ref().map(|it| deep::rows(facts, it)).filter(|it| !it.is_empty()) {
+        out += &(table(&rows, "") + "\n");
     }
-    for row in layers::rows(facts, diagnosis) {
-        out += &format!("{} {:<8}  {}\n", style.mark(row.mark), row.name, row.detail);
-    }
-    for shown in diagnosis.findings.iter().filter(|it| verbose || it.severity != Severity::Info) {
-        out += &format!("\n{}", finding(shown, style));
-    }
-    let (mark, verdict) = layers::verdict(facts, diagnosis);
-    out += &format!("\n{}\n", style.paint(&verdict, mark));
-    if diagnosis.verdict == Verdict::Healthy {
+    let shown = diagnosis.findings.iter().filter(|it| verbose || it.severity != Severity::Info);
+    out.extend(shown.map(|it| finding(it, style) + "\n"));
+    let (mark, verdict) = layers::conclusion(facts, diagnosis);
+    out += &format!("{}\n", style.paint(&verdict, mark));
+    if diagnosis.verdict == Verdict::Healthy && facts.deep.is_none() {
         let launcher = if facts.capture.role == Role::Login { "srun " } else { "" };
         out += &format!("If your own program still fails: {launcher}cuda-doctor run -- ./program\n");
     }
     out + &repair_hint(facts, diagnosis)
 }
 
+/// A line for each layer, and then an empty one.
+pub fn stack(facts: &Facts, diagnosis: &Diagnosis, style: Style) -> String {
+    let subject = facts.capture.subject.as_ref().map(|it| format!("Checking {}.\n\n", text::visible(it)));
+    let rows = layers::rows(facts, diagnosis).into_iter();
+    let rows: String =
+        rows.map(|row| format!("{} {:<8}  {}\n", style.mark(row.mark), row.name, row.detail)).collect();
+    subject.unwrap_or_default() + &rows + if rows.is_empty() { "" } else { "\n" }
+}
+
 pub fn repair_hint(facts: &Facts, diagnosis: &Diagnosis) -> String {
-    match !diagnosis.repair.is_empty() && facts.capture.subject.is_none() {
+    match !diagnosis.repair.is_empty() && facts.capture.is_plain_check() && !facts.capture.is_replay {
         true => format!("To repair this shell now: {}\n", Shell::of(&facts.environment).evaluate_fix()),
         false => String::new(),
     }
@@ -36,13 +41,25 @@ pub fn repair_hint(facts: &Facts, diagnosis: &Diagnosis) -> String {
 
 /// One line, fit for a drain reason.
 pub fn one_line(facts: &Facts, diagnosis: &Diagnosis) -> String {
-    let first = diagnosis
+    // A GPU that has failed once can pass the next check, so a script must not resume its node.
+    let is_hardware = |it: &Finding| {
+        it.is_error()
+            && (matches!(it.layer, Layer::Gpu | Layer::Launch)
+                || ["driver-hang", "earlier-probe-stuck"].contains(&it.id))
+    };
+    let prefix = if facts.capture.policy.node_only && diagnosis.findings.iter().any(is_hardware) {
+        "hardware "
+    } else {
+        ""
+    };
+    let has_own_summary = facts.run.is_some() || facts.capture.is_inspection;
+    match diagnosis
         .findings
         .first()
-        .filter(|it| it.severity != Severity::Info && diagnosis.verdict != Verdict::Healthy);
-    match first {
-        Some(first) => format!("{}[{}]: {}\n", first.severity.name(), first.id, first.title),
-        None => format!("{}\n", layers::verdict(facts, diagnosis).1),
+        .filter(|it| it.is_error() || (it.severity == Severity::Warning && !has_own_summary))
+    {
+        Some(first) => format!("{prefix}{}[{}]: {}\n", first.severity.name(), first.id, first.title),
+        None => format!("{}\n", layers::conclusion(facts, diagnosis).1),
     }
 }
 

@@ -91,3 +91,25 @@ pub const PATH_UNREADABLE: Rule = Rule {
         (!skipped.is_empty()).then_some(finding)
     }),
 };
+
+pub const PROBE_STUCK: Rule = Rule {
+    id: "earlier-probe-stuck",
+    layer: Layer::Doctor,
+    owner: Owner::Node,
+    about: "Under `--periodic`, a child of an earlier check was killed and has not died, so no other was started. Once it is a \
+            minute old this is an error.",
+    check: One(|case| {
+        let oldest = case.stuck.iter().max_by_key(|it| it.seconds)?;
+        let finding = Finding::new(
+            Severity::error_if(oldest.seconds >= 60),
+            "a probe of an earlier check is stuck in the kernel",
+            "It cannot be killed, which usually means that the driver has hung. Another would only join it, so nothing was probed.",
+        );
+        let finding = finding.show("process", format!("{}, started {} s ago", oldest.pid, oldest.seconds));
+        Some(
+            finding
+                .fix("See where it waits. If that is in NVIDIA's module, reboot.")
+                .run([format!("sudo cat /proc/{}/stack", oldest.pid)]),
+        )
+    }),
+};

@@ -1,11 +1,12 @@
 //! From findings to a verdict.
 
-use super::{Finding, Severity};
+use super::{Finding, Severity, Target};
 use crate::facts::{Change, CudaGpu, Facts, Failure, Role, Route, Run};
 use crate::remedy;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Healthy,
@@ -15,6 +16,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Launch {
     Proven,
@@ -40,6 +42,7 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
         () if has(Severity::Error) => Verdict::Broken,
         () if !facts.run.as_ref().map_or_else(|| is_complete(facts), Run::is_observed) => Verdict::Unknown,
         () if has(Severity::Warning) => Verdict::Warning,
+        () if facts.capture.is_inspection && Target::of(facts).gpus.is_empty() => Verdict::Unknown,
         () => Verdict::Healthy,
     };
     let repair_suffices = !review.errors_remain && is_complete(&review.repaired);
@@ -52,9 +55,9 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
     }
 }
 
-impl Diagnosis {
-    pub fn exit_code(&self, strict: bool) -> u8 {
-        match self.verdict {
+impl Verdict {
+    pub fn exit_code(self, strict: bool) -> u8 {
+        match self {
             Verdict::Healthy => 0,
             Verdict::Warning => u8::from(strict),
             Verdict::Broken => 1,
@@ -66,6 +69,10 @@ impl Diagnosis {
 impl CudaGpu {
     pub fn is_proven(&self) -> bool {
         self.runs.iter().any(|run| run.failure.is_none())
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.is_proven() && self.failures().next().is_none()
     }
 }
 
@@ -109,6 +116,9 @@ pub fn launch_of(facts: &Facts) -> Launch {
 /// Whether enough was seen to pass the machine. Ignoring a finding does not stand
 /// in for a kernel that never ran.
 fn is_complete(facts: &Facts) -> bool {
+    if facts.capture.is_inspection || facts.capture.files_only {
+        return facts.unchecked.is_empty() && facts.inspections.iter().all(|it| it.refusal.is_none());
+    }
     let is_settled = |gpu: &CudaGpu| {
         (gpu.is_proven() || gpu.left_alone || facts.capture.no_launch)
             && !gpu.failures().any(Failure::is_inconclusive)
@@ -116,5 +126,8 @@ fn is_complete(facts: &Facts) -> bool {
     let cuda = &facts.cuda;
     let gpus_settled = cuda.driver.initialised && !cuda.gpus.is_empty() && cuda.gpus.iter().all(is_settled);
     let cut_short = cuda.runtime.iter().flat_map(|it| &it.failure).any(Failure::is_inconclusive);
-    facts.unchecked.is_empty() && !cut_short && (facts.capture.role == Role::Login || gpus_settled)
+    facts.unchecked.is_empty()
+        && facts.stuck.is_empty()
+        && !cut_short
+        && (facts.capture.role == Role::Login || gpus_settled)
 }

@@ -1,10 +1,11 @@
-use crate::facts::{Change, Edit, FilePath};
+use crate::facts::{Change, Edit, FilePath, Policy};
 use crate::text::visible;
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
 
 /// One problem: what it is, why, and what to do. All its text is safe to print.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     pub id: &'static str,
     pub severity: Severity,
@@ -25,6 +26,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     /// Kernels cannot run, or their results are unsafe.
@@ -32,6 +34,7 @@ pub enum Severity {
     /// Something will go wrong, and the finding says when.
     Warning,
     #[default]
+    #[serde(alias = "note")]
     Info,
 }
 
@@ -51,6 +54,7 @@ impl Severity {
 
 /// The stack, from the bottom.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Layer {
     Gpu,
@@ -59,6 +63,8 @@ pub enum Layer {
     Runtime,
     Toolkit,
     Launch,
+    /// The user's program or Python environment.
+    Program,
     /// About the check itself.
     #[default]
     Doctor,
@@ -66,6 +72,7 @@ pub enum Layer {
 
 /// Whose fault it is, and so who can mend it. Only the node's faults should drain a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Owner {
     Node,
@@ -75,12 +82,14 @@ pub enum Owner {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Evidence {
     pub label: &'static str,
     pub value: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Fix {
     pub summary: String,
     pub commands: Vec<String>,
@@ -94,6 +103,7 @@ pub struct Fix {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Proof {
     /// The canary ran with the fix applied.
@@ -119,6 +129,10 @@ pub enum Symptom {
     /// The compiler, its variables and the runtime do not belong together.
     MixedToolkits,
     Directory(FilePath),
+    /// The nvcc that a build would choose is of no use here.
+    Compiler,
+    /// An inspection, and one of its components.
+    Component(usize, usize),
     /// The failed call at this place among those of a run.
     Call(usize),
 }
@@ -169,6 +183,17 @@ impl Finding {
     pub fn explains(mut self, symptoms: impl IntoIterator<Item = Symptom>) -> Self {
         self.explains.extend(symptoms);
         self
+    }
+
+    /// With the site's severity, note and link.
+    pub fn adjusted(self, policy: &Policy) -> Self {
+        let Some(site) = policy.adjustments.get(self.id) else { return self };
+        Self { severity: site.severity.unwrap_or(self.severity), ..self }
+            .show_each(
+                "site",
+                site.note.as_ref().map(|it| it.split_whitespace().collect::<Vec<_>>().join(" ")),
+            )
+            .show_each("link", &site.link)
     }
 
     pub fn is_error(&self) -> bool {

@@ -3,24 +3,31 @@
 mod access;
 mod blame;
 mod case;
+mod compiler;
 mod coverage;
 mod diagnosis;
 mod driver;
 mod finding;
 mod hardware;
+mod inspected;
 mod kernel;
 mod launch;
+mod outcome;
 mod overwrites;
 mod program;
 mod runtime;
 mod shadowing;
+mod target;
 #[cfg(test)]
 mod tests;
 
+pub use compiler::needs_arch_flag;
 pub use diagnosis::{Diagnosis, Launch, Verdict, diagnose, launch_of};
 pub use finding::*;
+pub use outcome::{Outcome, Prediction, predictions};
 pub use runtime::driver_cuda;
 pub use shadowing::modules::toolkit_of;
+pub use target::Target;
 
 use crate::facts::Facts;
 use case::Case;
@@ -44,6 +51,7 @@ enum Check {
 /// The first rule to explain a symptom owns it, so the order is that of causes:
 /// from the scheduler and the hardware upwards, and the admissions of ignorance last.
 pub const RULES: &[&Rule] = &[
+    &coverage::PROBE_STUCK,
     &access::job::JOB_WITHOUT_GPU,
     &hardware::presence::NO_GPU,
     &hardware::presence::OFF_THE_BUS,
@@ -78,6 +86,8 @@ pub const RULES: &[&Rule] = &[
     &hardware::memory::REMAP_FAILED,
     &hardware::memory::UNCORRECTABLE,
     &hardware::memory::REMAP_PENDING,
+    &hardware::xids::HARDWARE,
+    &hardware::deep::UNTESTED,
     &access::job::OTHER_JOBS_GPUS,
     &access::modes::MIG_WITHOUT_INSTANCE,
     &access::modes::MPS_UNREACHABLE,
@@ -100,8 +110,28 @@ pub const RULES: &[&Rule] = &[
     &launch::canary::WROTE_NOTHING,
     &launch::canary::WRONG_VALUES,
     &launch::canary::FAILED,
+    &hardware::deep::FAILED,
+    &hardware::deep::PEER_FAILED,
     &hardware::presence::GPU_COUNT,
+    &hardware::presence::COUNTS_DISAGREE,
+    &hardware::condition::SLOWDOWN,
+    &hardware::condition::NARROW_LINK,
+    &hardware::condition::NVLINK_DOWN,
+    &hardware::condition::FABRIC_UNREADY,
+    &hardware::deep::SLOW,
+    &hardware::xids::UNCLEAR,
     &program::coverage::OWN_DRIVER,
+    &inspected::UNREADABLE,
+    &inspected::python::USER_SITE,
+    &inspected::python::MIXED_MAJORS,
+    &inspected::python::CPU_ONLY,
+    &inspected::code::NEEDS_NEWER_DRIVER,
+    &inspected::libraries::MISSING,
+    &inspected::libraries::UNDEFINED_SYMBOL,
+    &inspected::code::NO_CODE,
+    &inspected::code::PTX_TOO_NEW,
+    &inspected::libraries::FAMILY_MIXED,
+    &inspected::code::SOME_CODE,
     &program::faults::FAULTED,
     &program::shapes::ZERO_DIMENSION,
     &program::shapes::TOO_LARGE,
@@ -121,6 +151,10 @@ pub const RULES: &[&Rule] = &[
     &shadowing::modules::INCOMPLETE,
     &shadowing::homes::HOME_INVALID,
     &shadowing::toolkits::MISMATCH,
+    &compiler::CANNOT_TARGET,
+    &compiler::HOST_TOO_NEW,
+    &compiler::GLIBC_TOO_NEW,
+    &hardware::deep::BUILD_FAILED,
     &shadowing::paths::LIBRARIES_ON_PATH,
     &shadowing::paths::PROGRAMS_ON_LIBRARY_PATH,
     &shadowing::paths::MALFORMED,
@@ -130,18 +164,35 @@ pub const RULES: &[&Rule] = &[
     &access::variables::DEBUG_SWITCH,
     &kernel::loading::REBOOT_WILL_MISMATCH,
     &coverage::INCOMPLETE,
+    &compiler::DEFAULT_NEEDS_NEWER_DRIVER,
     &runtime::NEWER_MINOR,
     &driver::mismatch::FORWARD_COMPATIBLE,
+    &hardware::xids::APPLICATION,
+    &hardware::condition::NO_PERSISTENCE,
     &kernel::nodes::APPEARED,
     &launch::misbehaviour::PRINTS,
     &coverage::PATH_UNREADABLE,
 ];
 
+/// The id itself, or the nearest ones.
+pub fn known_id(text: &str) -> Result<String, String> {
+    let ids = RULES.iter().map(|rule| rule.id);
+    match ids.clone().any(|id| id == text) {
+        true => Ok(text.to_owned()),
+        false => Err(format!(
+            "no finding has this id; the nearest is {}",
+            crate::text::nearest(text, ids).join(", ")
+        )),
+    }
+}
+
 /// Every finding, errors first, and among those the root cause first.
 pub fn judge(facts: &Facts) -> Vec<Finding> {
     let mut case = Case::new(facts);
     let mut findings = Vec::new();
-    for rule in RULES.iter().filter(|rule| facts.is_probed() || rule.owner == Owner::Program) {
+    let applies =
+        |rule: &&&Rule| facts.is_probed() || rule.owner == Owner::Program || rule.layer == Layer::Doctor;
+    for rule in RULES.iter().filter(applies) {
         let found = match rule.check {
             Check::One(check) => check(&case).into_iter().collect(),
             Check::Many(check) => check(&case),
@@ -149,7 +200,9 @@ pub fn judge(facts: &Facts) -> Vec<Finding> {
         for finding in found {
             case.accept(&finding);
             let owner = if finding.owner == Owner::default() { rule.owner } else { finding.owner };
-            findings.push(Finding { id: rule.id, layer: rule.layer, owner, ..finding });
+            findings.push(
+                Finding { id: rule.id, layer: rule.layer, owner, ..finding }.adjusted(&facts.capture.policy),
+            );
         }
     }
     findings.sort_by_key(|finding| (finding.severity, finding.sequence));

@@ -167,7 +167,10 @@ pub const COMPILER_TOO_NEW: Rule = Rule {
                 "The driver supports CUDA up to {driver}, so they will report \"CUDA driver version is insufficient\" (35)."
             ),
         );
-        let finding = finding.show("nvcc", &nvcc.path).blame(&origin).explains([Symptom::MixedToolkits]);
+        let finding = finding
+            .show("nvcc", &nvcc.path)
+            .blame(&origin)
+            .explains([Symptom::MixedToolkits, Symptom::Compiler]);
         let finding = finding.fix(format!(
             "Build with CUDA {} or older, or upgrade the driver.",
             releases::newest_toolkit_for(&driver)

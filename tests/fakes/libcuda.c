@@ -46,18 +46,20 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     int major = has_fault("future", device) ? 21 : 9;
     *value = attribute == 75 ? major : attribute == 33 ? 0x10 + device : 0;
+    if (has_fault("slow-memory", device) && (attribute == 36 || attribute == 37))
+        *value = attribute == 36 ? 2619000 : 5120; /* An H100's rating, which host memory cannot meet. */
     return 0;
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device)
 {
     misbehave("context", current = device);
-    *context = &current;
+    *context = (void *)(size_t)(device + 1);
     return has_fault("no-context", device) ? 999 : 0;
 }
 
 int cuDevicePrimaryCtxReset(int device) { return 0; }
-int cuCtxSetCurrent(void *context) { return 0; }
+int cuCtxSetCurrent(void *context) { current = (int)(size_t)context - 1; return 0; }
 
 int cuModuleLoadData(void **module, const char *image)
 {
@@ -75,15 +77,38 @@ int cuMemAlloc_v2(void **address, size_t size) { *address = has_fault("lie-alloc
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) { memcpy(to, from, size); return 0; }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) { memcpy(to, from, size); return 0; }
 
+int cuMemGetInfo_v2(size_t *free, size_t *total) { *free = *total = 8 << 20; return 0; }
+int cuMemAllocHost_v2(void **address, size_t size) { *address = malloc(size); return 0; }
+int cuDeviceCanAccessPeer(int *can, int device, int peer) { *can = 1; return 0; }
+int cuCtxEnablePeerAccess(void *peer, unsigned flags) { return 0; }
+
+int cuMemcpyDtoD_v2(char *to, const void *from, size_t size)
+{
+    memcpy(to, from, size);
+    to[size / 2] ^= has_fault("flip-copy", current);
+    return 0;
+}
+
+int cuMemcpyPeer(char *to, size_t target, const void *from, size_t source, size_t size)
+{
+    memcpy(to, from, size);
+    to[size - 1] ^= has_fault("flip-peer", current) && target == 1;
+    return 0;
+}
+
 int cuCtxSynchronize(void)
 {
     misbehave("sync", current);
     return has_fault("fault", current) ? 700 : 0;
 }
 
-/* The canary's own source, compiled for the host. */
+/* The kernels' own source, compiled for the host. */
 static struct { unsigned x, y, z; } gridDim, blockDim, blockIdx, threadIdx;
+#include <math.h>
 #define __global__
+#define __device__
+static unsigned atomicAdd(unsigned *sum, unsigned more) { return (*sum += more) - more; }
+static unsigned __float_as_uint(float x) { union { float x; unsigned bits; } both = {x}; return both.bits; }
 #include "canary.inc"
 
 #define EACH(index, dim)                                \
@@ -100,6 +125,27 @@ int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, 
     if (has_fault("nothing", current))
         return 0;
     gridDim.x = gx, gridDim.y = gy, gridDim.z = gz, blockDim.x = bx, blockDim.y = by, blockDim.z = bz;
+    #define WORD(index) (*(unsigned *)arguments[index])
+    if (!strcmp(function, "fill")) {
+        EACH(blockIdx, gridDim) EACH(threadIdx, blockDim) fill(words, WORD(1), WORD(2), WORD(3));
+        words[4321] |= has_fault("stuck-bit", current) << 17;
+        return 0;
+    }
+    if (!strcmp(function, "verify")) {
+        if (!has_fault("no-verify", current))
+            EACH(blockIdx, gridDim) EACH(threadIdx, blockDim) verify(words, WORD(1), WORD(2), WORD(3), *(unsigned **)arguments[4]);
+        return 0;
+    }
+    if (!strcmp(function, "burn")) {
+        misbehave("burn", current);
+        /* Threads 32 apart compute the same, which saves the host most of the work. */
+        for (blockIdx.x = threadIdx.x = 0; threadIdx.x < 32; threadIdx.x++)
+            burn(words, WORD(1), WORD(2));
+        for (unsigned thread = 32; thread < gx * bx; thread++)
+            words[thread] = words[thread % 32];
+        words[77] ^= has_fault("flip-result", current);
+        return 0;
+    }
     EACH(blockIdx, gridDim) EACH(threadIdx, blockDim) canary(words, *(unsigned *)arguments[1]);
     words[1234] ^= has_fault("wrong", current) << 7;
     words[-1] ^= has_fault("guard", current);

@@ -60,3 +60,24 @@ int nvmlDeviceGetRemappedRows(size_t device, unsigned *corrected, unsigned *unco
     *corrected = 2, *uncorrected = 1, *pending = has_fault("remap-pending", GPU), *failed = has_fault("remap-failed", GPU);
     return 0;
 }
+
+int nvmlDeviceGetBrand(size_t device, unsigned *brand) { *brand = 14; return 0; }
+int nvmlDeviceGetVbiosVersion(size_t device, char *text, unsigned size) { snprintf(text, size, "96.00.%s", has_fault("old-vbios", GPU) ? "30" : "99"); return 0; }
+int nvmlDeviceGetPersistenceMode(size_t device, int *on) { *on = !has_fault("no-persistence", GPU); return 0; }
+int nvmlDeviceGetCurrPcieLinkGeneration(size_t device, unsigned *generation) { *generation = 1; return 0; }
+int nvmlDeviceGetCurrPcieLinkWidth(size_t device, unsigned *width) { *width = has_fault("narrow", GPU) ? 8 : 16; return 0; }
+int nvmlDeviceGetMaxPcieLinkWidth(size_t device, unsigned *width) { *width = 16; return 0; }
+/* A generation newer than known has no rating, so the host's own speed decides no test. */
+int nvmlDeviceGetMaxPcieLinkGeneration(size_t device, unsigned *generation) { *generation = 9; return 0; }
+
+int nvmlDeviceGetNvLinkState(size_t device, unsigned link, int *active)
+{
+    *active = link != 3 || !has_fault("link-down", GPU);
+    return has_fault("no-nvlink", GPU) ? NOT_SUPPORTED : link < 18 ? 0 : 2;
+}
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(size_t device, unsigned long long *reasons)
+{
+    *reasons = has_fault("hot", GPU) ? 0x48 : 0x4; /* 0x4 is the ordinary power cap. */
+    return 0;
+}

@@ -38,4 +38,12 @@ ln -sf "$stubs/libcuda.so" "$out/stub/libcuda.so.1"
 if [ "$1" = 12 ]; then
     old=$root/.parts/cudart-11.8/nvidia/cuda_runtime/lib
     nvcc -g -arch=sm_90 -cudart none -DMENDED=1 -DSIDE=40 sum.cu -Xlinker "$old/libcudart.so.11.0,-rpath=$old" -o "$out/runtime-11"
+
+    # A later minor release than the driver's, whose PTX the driver cannot read.
+    later=$root/.parts/toolkit-13.5/nvidia/cu13
+    unset NVCC_PREPEND_FLAGS
+    sed "s|^|-o $out/|" <<<"later-minor
+later-minor-native -arch=sm_90
+later-minor-grouped --concat -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90" |
+        xargs -L 1 "$later/bin/nvcc" -L"$later/lib" hello.cu
 fi

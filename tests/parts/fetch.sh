@@ -35,6 +35,11 @@ fetch wheels ptxas-11.8 nvidia-cuda-nvcc-cu11==11.8.89
 fetch wheels ptxas-12.8 nvidia-cuda-nvcc-cu12==12.8.93
 fetch wheels toolkit-13.0 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88 \
     nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-cupti==13.0.85 nvidia-cuda-cuobjdump==13.5.76
+fetch wheels toolkit-13.5 nvidia-cuda-nvcc==13.5.37 nvidia-cuda-crt==13.5.79 nvidia-nvvm==13.5.79 \
+    nvidia-cuda-runtime==13.5.76 nvidia-cuda-cccl==13.3.5.0.6
+fetch wheels cusparse-12.4 nvidia-cusparse-cu12==12.3.1.170 nvidia-nvjitlink-cu12==12.4.127 nvidia-curand-cu12==10.3.5.147
+fetch wheels nvjitlink-12.1 nvidia-nvjitlink-cu12==12.1.105
+fetch conda glibc-2.17 sysroot_linux-64=2.17
 fetch conda driver-575 cuda-compat=12.9.1
 fetch conda driver-595 cuda-compat=13.2.0
 fetch conda stubs cuda-version=13.2 cuda-driver-dev cuda-nvml-dev

@@ -16,11 +16,13 @@ pub fn compiled(source: &str, label: &str, flags: &[&str]) -> PathBuf {
         std::fs::create_dir_all(&directory).unwrap();
         // Other test processes may be using the last build, so it is replaced in one step.
         let private = tempfile::tempdir_in(&directory).unwrap();
-        let kernel = std::fs::read_to_string(format!("{ROOT}/probes/canary/canary.cu")).unwrap();
+        let kernel = ["canary", "deep"]
+            .map(|it| std::fs::read_to_string(format!("{ROOT}/probes/canary/{it}.cu")).unwrap())
+            .concat();
         std::fs::write(private.path().join("canary.inc"), kernel.replace("extern \"C\"", "static")).unwrap();
         let mut cc = Command::new("cc");
         cc.args(["-O1", "-I"]).arg(private.path()).arg(format!("{ROOT}/tests/fakes/{source}")).args(flags);
-        succeed(cc.args(["-ldl", "-o"]).arg(private.path().join("built")));
+        succeed(cc.args(["-ldl", "-lm", "-o"]).arg(private.path().join("built")));
         std::fs::rename(private.path().join("built"), &output).unwrap();
     }
     output

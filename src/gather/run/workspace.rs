@@ -1,18 +1,18 @@
 //! The private directory of one run: the two libraries going in, and the records coming out.
 
 use crate::facts::FilePath;
+use crate::host::scratch::Scratch;
 use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, StatVfsMountFlags};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
 
 const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tracer.so"));
 const AUDIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/audit.so"));
 
 pub struct Workspace {
-    directory: tempfile::TempDir,
+    directory: Scratch,
     memory_files: Vec<File>,
     pub tracer: FilePath,
     pub audit: FilePath,
@@ -20,21 +20,8 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn create() -> Result<Self> {
-        let places = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into(), "/var/tmp".into()];
-        places
-            .iter()
-            .find_map(|place| Self::within(place).ok())
-            .context("no temporary directory can be written: set TMPDIR")
-    }
-
-    fn within(place: &std::path::Path) -> Result<Self> {
-        let private = PermissionsExt::from_mode(0o700);
-        let directory = tempfile::Builder::new()
-            .prefix("cuda-doctor-")
-            .permissions(private)
-            .tempdir_in(std::path::absolute(place)?)?;
         let mut workspace = Self {
-            directory,
+            directory: Scratch::create()?,
             memory_files: Vec::new(),
             tracer: FilePath::default(),
             audit: FilePath::default(),

@@ -1,10 +1,11 @@
 //! Finds the CUDA files that an environment can reach. It looks in known places only.
 
+mod build;
 mod configured;
 pub mod directories;
 mod drivers;
 mod runtime;
-mod toolkits;
+pub mod toolkits;
 
 use super::machine::running_process;
 use crate::catalog::libraries::{self, DRIVER, DRIVER_LINK_NAME, NVML, PTX_COMPILER};
@@ -48,6 +49,7 @@ impl Reader for SoftwareReader {
         };
         toolkits::find(&mut software, environment, &loader, self.everywhere);
         software.unreached_drivers = drivers::unreached(&software, environment, &loader);
+        software.build = build::read(&software, environment);
         software.runtime = runtime::choose(&software, &loader);
         software
     }

@@ -145,7 +145,7 @@ fn stated_version(root: &FilePath, has_nvcc: bool) -> Option<Version> {
 }
 
 /// Finds the banner that `nvcc --version` would print, without running it.
-fn version_inside(nvcc: &FilePath) -> Option<Version> {
+pub fn version_inside(nvcc: &FilePath) -> Option<Version> {
     let mut file = fs::open(nvcc).ok()?.take(128 << 20);
     let mut window = Vec::new();
     while file.by_ref().take(1 << 20).read_to_end(&mut window).ok()? > 0 {

@@ -71,6 +71,12 @@ impl Driver {
         fn cuDevicePrimaryCtxReset(device: i32);
         fn cuCtxSetCurrent(context: Handle);
         fn cuCtxSynchronize();
+        fn cuCtxEnablePeerAccess(peer: Handle, flags: u32);
+        fn cuDeviceCanAccessPeer(can: &mut i32, device: i32, peer: i32);
+        fn cuMemGetInfo_v2(free: &mut usize, total: &mut usize);
+        fn cuMemAllocHost_v2(address: &mut *mut u32, bytes: usize);
+        fn cuMemcpyDtoD_v2(to: DeviceAddress, from: DeviceAddress, bytes: usize);
+        fn cuMemcpyPeer(to: DeviceAddress, its: Handle, from: DeviceAddress, source: Handle, bytes: usize);
         fn cuMemAlloc_v2(address: &mut DeviceAddress, bytes: usize);
         [unsafe] fn cuDeviceGetName(name: *mut u8, capacity: i32, device: i32);
         [unsafe] fn cuModuleLoadData(module: &mut Handle, image: *const c_void);
@@ -88,6 +94,20 @@ impl Driver {
         // SAFETY: the capacity given leaves the last byte as a terminator.
         unsafe { self.cuDeviceGetName(name.as_mut_ptr(), 255, device) }?;
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    /// Host memory that the GPU can reach directly. It is never freed.
+    pub fn pinned_words(self, count: usize) -> Outcome<&'static mut [u32]> {
+        let mut address = std::ptr::null_mut();
+        self.cuMemAllocHost_v2(&mut address, count * size_of::<u32>())?;
+        if address.is_null() {
+            return Err(super::implausible("cuMemAllocHost", "a null address".to_owned()));
+        }
+        // SAFETY: the driver gave this many aligned words to us alone, and they are zeroed before use.
+        unsafe {
+            address.write_bytes(0, count);
+            Ok(std::slice::from_raw_parts_mut(address, count))
+        }
     }
 
     /// Loads a cubin or PTX text.

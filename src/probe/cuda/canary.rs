@@ -2,8 +2,8 @@
 
 use super::api::{Driver, Handle, Outcome, Transport};
 use super::pattern;
+use crate::catalog::architectures::{TEGRA, sm_of};
 use crate::facts::{Failure, Problem, Version};
-use std::hash::{BuildHasher, RandomState};
 
 pub const PTX: &[u8] = include_bytes!("../../../probes/canary/built/canary.ptx");
 
@@ -17,9 +17,7 @@ const CUBINS: &[(u32, &[u8])] = cubins!(35 50 53 60 62 70 72 75 80 87 90 100 110
 
 /// Machine code that is sure to fit. Where there is none, only the PTX is run.
 pub fn precompiled_for(capability: &Version, driver_cuda: &Version) -> Option<&'static [u8]> {
-    // Tegra parts are compatible with nothing but themselves.
-    const TEGRA: &[u32] = &[53, 62, 72, 87, 88, 101, 110];
-    let sm = capability.major() * 10 + capability.minor();
+    let sm = sm_of(capability);
     let fits = |built: u32| match TEGRA.contains(&sm) || TEGRA.contains(&built) {
         true => built == sm,
         false => built / 10 == sm / 10 && built <= sm,
@@ -35,7 +33,7 @@ pub fn load(driver: Driver, image: &[u8]) -> Outcome<Handle> {
 
 /// Poisons a buffer, launches, and checks every word. `transport` moves the data.
 pub fn run(driver: Driver, kernel: Handle, transport: &dyn Transport) -> Outcome {
-    let seed = RandomState::new().hash_one(()) as u32;
+    let seed = super::workbench::fresh_seed();
     let mut buffer = pattern::poisoned();
     let mut address = 0;
     transport.allocate(&mut address, size_of_val(&buffer[..]))?;

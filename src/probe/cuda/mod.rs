@@ -2,7 +2,10 @@
 
 mod api;
 mod canary;
-mod pattern;
+pub mod deep;
+pub mod pattern;
+pub mod peers;
+pub mod workbench;
 
 use super::{Task, child};
 use crate::facts::{self, CanaryRun, CudaGpu, Failure, GpuUuid, Problem, Route, Version};

@@ -102,6 +102,7 @@ pub const PROHIBITED: Rule = Rule {
 fn taken(case: &Case, gpu: &CudaGpu, title: String, cause: &str) -> Finding {
     let severity = match (gpu.left_alone, case.job(), case.platform.user_id) {
         (true, None, 0) => Severity::Info,
+        (true, None, _) if case.capture.policy.idle_only => Severity::Info,
         (true, None, _) => Severity::Warning,
         _ => Severity::Error,
     };
@@ -162,7 +163,10 @@ pub const MEMORY_FULL: Rule = Rule {
     about: "Other processes have left too little of the GPU's memory for a context. It is an error for a job that was \
             given the GPU, a warning for other users, and a note for root.",
     check: Many(|case| {
-        let full = case.open_gpus().filter(|gpu| gpu.left_alone || refused_with(gpu, OUT_OF_MEMORY));
+        let full = case.open_gpus().filter(|gpu| {
+            let is_full = case.nvml.busy(false).iter().any(|it| it.same_as(&gpu.uuid));
+            (gpu.left_alone && is_full) || refused_with(gpu, OUT_OF_MEMORY)
+        });
         let cause = "Even an empty program needs some hundreds of MiB for its context, and fails with \"out of memory\".";
         full.map(|gpu| taken(case, gpu, format!("the memory of {} is full", gpu.label()), cause)).collect()
     }),

@@ -5,17 +5,12 @@ use crate::rules::prelude::*;
 
 const ECC_UNCORRECTABLE: i32 = 214;
 
-/// One finding for each GPU on which `check` fires, unless its trouble is explained.
+/// These faults also account for whatever else went wrong on their GPU.
 fn each_gpu(case: &Case, check: impl Fn(&NvmlGpu) -> Option<Finding>) -> Vec<Finding> {
-    let open = case.nvml.gpus.iter().filter(|gpu| case.is_open(&Symptom::GpuAt(gpu.pci_address.clone())));
-    let findings = open.filter_map(|gpu| {
-        let finding = check(gpu)?
-            .show_each("log", logged_xid(case, &gpu.pci_address, &[48, 63, 64, 94, 95, 119, 120, 140, 154]));
-        let explains =
-            trouble_at(&gpu.pci_address).into_iter().filter(|_| finding.is_error()).collect::<Vec<_>>();
-        Some(finding.explains(explains))
-    });
-    findings.collect()
+    super::each_gpu(case, |gpu| {
+        let logged = logged_xid(case, &gpu.pci_address, &[48, 63, 64, 94, 95, 119, 120, 140, 154]);
+        Some(check(gpu)?.show_each("log", logged).explains(trouble_at(&gpu.pci_address)))
+    })
 }
 
 fn with_reset(finding: Finding, gpu: &NvmlGpu) -> Finding {

@@ -1,11 +1,24 @@
 //! The GPUs themselves.
 
+pub mod condition;
+pub mod deep;
 pub mod fabric;
 pub mod memory;
 pub mod presence;
+pub mod xids;
 
 use super::prelude::*;
 use crate::formats::kernel_log;
+
+/// One finding for each GPU on which `check` fires, unless its trouble is explained.
+fn each_gpu(case: &Case, check: impl Fn(&NvmlGpu) -> Option<Finding>) -> Vec<Finding> {
+    case.nvml
+        .gpus
+        .iter()
+        .filter(|gpu| case.is_open(&Symptom::GpuAt(gpu.pci_address.clone())))
+        .filter_map(check)
+        .collect()
+}
 
 /// The latest logged Xid among `numbers` for the GPU at `address`.
 fn logged_xid<'a>(facts: &'a Facts, address: &str, numbers: &[u32]) -> Option<&'a str> {

@@ -37,7 +37,7 @@ fn no_gpu(case: &Case) -> Option<Finding> {
         () => (
             "The PCI bus lists none, so no driver or toolkit can make kernels run here.",
             "Run on a machine with a GPU. Here, `cuda-doctor --role login` checks only the toolkit, modules and \
-             paths, and `cuda-doctor libs` shows which copy of each library wins.",
+             paths, and `cuda-doctor replay --example shadowed-driver` shows a diagnosis from a real GPU.",
         ),
     };
     let finding = Finding::error("this machine has no NVIDIA GPU", cause).show_each("log", fell_off);
@@ -130,7 +130,8 @@ pub const GPU_COUNT: Rule = Rule {
     about: "The node does not have the number of GPUs given with `--expect-gpus`. They are counted on the PCI \
             bus, so a job's share does not matter.",
     check: One(|case| {
-        let (expected, found) = (case.capture.policy.expect_gpus?, case.gpu_count());
+        let expected = case.capture.policy.expect_gpus.filter(|_| case.capture.role == Role::Compute)?;
+        let found = case.gpu_count();
         let explained = found == 0 && !case.is_open(&Symptom::Start);
         let finding = Finding::error(
             format!("this node has {}, not {expected}", text::count(found, "GPU")),
@@ -144,5 +145,55 @@ pub const GPU_COUNT: Rule = Rule {
         let finding =
             finding.fix("Compare the addresses with a healthy node's, and check the slot that differs.");
         (found != expected && !explained).then_some(finding)
+    }),
+};
+
+pub const COUNTS_DISAGREE: Rule = Rule {
+    id: "gpu-counts-disagree",
+    layer: Layer::Gpu,
+    owner: Owner::Node,
+    about: "NVML lists fewer GPUs than NVIDIA's module drives on the PCI bus, or CUDA fewer than NVML, and no job, container, \
+            variable, permission or MIG accounts for it.",
+    check: One(|case| {
+        let is_fenced = case.hardware.nodes.iter().any(|it| it.is_gpu() && it.access != Access::Allowed);
+        let sees_all = case.job().is_none()
+            && case.platform.container.is_none()
+            && !is_fenced
+            && case.has_ordinary_driver();
+        let is_listed = case.cuda.driver.initialised
+            && case.nvml.failure.is_none()
+            && case.nvml.gpus.iter().all(|it| it.failure.is_none());
+        let counts_cuda = case.environment.get("CUDA_VISIBLE_DEVICES").is_none()
+            && case.nvml.gpus.iter().all(|it| it.mig.is_none())
+            && case.cuda.gpus.len() < case.nvml.gpus.len()
+            && case.cuda.gpus.iter().all(|it| !it.pci_address.is_empty());
+        let driven: Vec<&String> = case
+            .hardware
+            .pci_gpus()
+            .filter(|it| it.driver.as_deref() == Some("nvidia"))
+            .map(|it| &it.address)
+            .collect();
+        let by_nvml: Vec<&String> = case.nvml.gpus.iter().map(|it| &it.pci_address).collect();
+        let unlisted = driven.iter().filter(|it| by_nvml.len() < driven.len() && !by_nvml.contains(it));
+        let unusable = by_nvml
+            .iter()
+            .filter(|it| counts_cuda && case.cuda.gpus.iter().all(|gpu| gpu.pci_address != ***it));
+        let missing: Vec<&&String> =
+            unlisted.chain(unusable).filter(|it| case.is_open(&Symptom::GpuAt((**it).clone()))).collect();
+        let finding = Finding::error(
+            format!("the GPU at {} cannot be used", missing.first().filter(|_| sees_all && is_listed)?),
+            "It is on the bus, and nothing that hides GPUs on purpose is in force. The cause is not established; usually it failed to start.",
+        );
+        let counts =
+            format!("{} on PCI, {} in NVML, {} in CUDA", driven.len(), by_nvml.len(), case.cuda.gpus.len());
+        let finding = finding
+            .show("GPUs", counts)
+            .show_each("missing", &missing)
+            .explains(missing.iter().map(|it| Symptom::GpuAt((**it).clone())));
+        Some(
+            finding
+                .fix("See what the kernel log says of that address, then power the machine off and on.")
+                .run(["sudo dmesg | grep NVRM"]),
+        )
     }),
 };

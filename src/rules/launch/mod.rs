@@ -42,13 +42,8 @@ fn show_failures(finding: Finding, case: &Case, failed: &[Failed]) -> Finding {
         let route = it.route.map(|route| format!(", {}", route.name())).unwrap_or_default();
         format!("{}{route}: {}", it.gpu.label(), it.failure)
     });
-    let passed: Vec<usize> = case
-        .cuda
-        .gpus
-        .iter()
-        .filter(|gpu| gpu.is_proven() && gpu.failures().next().is_none())
-        .map(|gpu| gpu.index)
-        .collect();
+    let passed: Vec<usize> =
+        case.cuda.gpus.iter().filter(|gpu| gpu.is_sound()).map(|gpu| gpu.index).collect();
     finding
         .show_each("failed", lines)
         .show_each("passed", (!passed.is_empty()).then(|| format!("GPU {}", text::list(&passed))))

@@ -16,7 +16,7 @@ fn prefer(finding: Finding, winner: &Candidate, good: &LibraryFile) -> Finding {
             finding.change(LIBRARY_PATH, Edit::InsertBefore { entry, before: before.as_str().into() })
         }
         SearchStep::Cache | SearchStep::Default => finding.change(LIBRARY_PATH, Edit::Append { entry }),
-        SearchStep::PreloadFile => finding,
+        _ => finding,
     }
 }
 

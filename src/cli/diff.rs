@@ -1,0 +1,41 @@
+use super::common::{Common, Format};
+use super::output;
+use crate::facts::Environment;
+use crate::report::{diff, read, redact};
+use crate::{render, rules, text};
+use anyhow::Result;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// A report in any format, such as one from where it works
+    a: PathBuf,
+    /// Another
+    b: PathBuf,
+}
+
+pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
+    let format = common.format(&[Format::Text, Format::Json])?;
+    let mut reports = [read::file(&arguments.a)?, read::file(&arguments.b)?];
+    // Otherwise every placeholder in the one would differ from a name in the other.
+    if common.redact || reports.iter().any(|it| it.capture.is_redacted) {
+        reports = reports.map(|it| if it.capture.is_redacted { it } else { redact::redacted(&it) });
+    }
+    let [a, b] = &reports;
+    let differences = diff::differences(a, b);
+    let headings = [(&arguments.a, a), (&arguments.b, b)].map(|(path, facts)| {
+        format!(
+            "{}: {}",
+            text::visible(&text::from_os(path)),
+            render::conclusion(facts, &rules::diagnose(facts)).1
+        )
+    });
+    let report = match format {
+        Format::Json => render::diff::json(&differences),
+        _ if common.quiet => render::diff::summary(&differences),
+        _ => render::diff::text(headings, &differences, common.style(environment)),
+    };
+    output::write(common.output.as_deref(), report)?;
+    Ok(u8::from(!differences.is_empty()))
+}

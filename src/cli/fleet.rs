@@ -1,0 +1,109 @@
+use super::common::{Common, Format};
+use super::output;
+use crate::facts::{Environment, Facts};
+use crate::fleet::launch::{CONNECT_TIME, Launch, Launcher};
+use crate::fleet::{Fleet, saved};
+use crate::formats::hostlist;
+use crate::gather::deep;
+use crate::render;
+use anyhow::{Context, Result, anyhow};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Enough for eight GPUs without persistence mode.
+const NODE_TIMEOUT: Duration = Duration::from_secs(55);
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// Saved reports, or directories of them
+    #[arg(value_name = "PATH", required_unless_present = "nodes")]
+    #[arg(conflicts_with_all = ["nodes", "launcher", "program", "save", "deep", "expect_gpus", "launcher_arguments"])]
+    paths: Vec<PathBuf>,
+    /// Check these nodes now, such as 'gpu[001-128]'
+    #[arg(long, value_name = "HOSTLIST")]
+    nodes: Option<String>,
+    /// What reaches the nodes [default: the first of these that is on PATH]
+    #[arg(long)]
+    launcher: Option<Launcher>,
+    /// The doctor's path on the nodes [default: its path here]
+    #[arg(long, value_name = "PATH")]
+    program: Option<String>,
+    /// Keep each node's report in this directory, for `replay` and `diff`
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Run the deep test, and compare the bandwidths
+    #[arg(long)]
+    deep: bool,
+    /// Fail a node unless it has exactly N GPUs
+    #[arg(long, value_name = "N")]
+    expect_gpus: Option<usize>,
+    /// Passed on to srun, clush or pdsh
+    #[arg(last = true, value_name = "LAUNCHER_ARGUMENTS")]
+    launcher_arguments: Vec<String>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
+    let format = common.format(&[Format::Text, Format::Json, Format::Html])?;
+    let nodes = match &arguments.nodes {
+        None => saved::nodes(&arguments.paths, &|policy| common.apply_flags(policy))?,
+        Some(list) => {
+            let hosts = hostlist::expand(list).map_err(|problem| anyhow!("--nodes: {problem}"))?;
+            if let Some(directory) = &arguments.save {
+                std::fs::create_dir_all(directory)
+                    .with_context(|| format!("cannot make {}", directory.display()))?;
+            }
+            let usual = NODE_TIMEOUT
+                + if arguments.deep { deep::DEFAULT_DURATION + deep::allowance(8) } else { Duration::ZERO };
+            let timeout = common.timeout.unwrap_or(usual);
+            let launch = Launch {
+                session: &common.session(),
+                environment,
+                hosts,
+                command: command(arguments, common, timeout)?,
+                launcher_arguments: &arguments.launcher_arguments,
+                patience: timeout + CONNECT_TIME.min(timeout).max(Duration::from_secs(2)),
+                keep: &|host, facts| {
+                    arguments.save.iter().for_each(|it| save(&it.join(format!("{host}.json")), facts))
+                },
+            };
+            launch.run(arguments.launcher)?
+        }
+    };
+    let fleet = Fleet::new(nodes);
+    let report = match format {
+        Format::Json => render::fleet::json(&fleet),
+        Format::Html => render::html::fleet::map(&fleet),
+        _ if common.quiet => render::fleet::summary(&fleet) + "\n",
+        _ => render::fleet::text(&fleet, common.style(environment)),
+    };
+    output::write(common.output.as_deref(), report)?;
+    Ok(fleet.verdict.exit_code(common.strict))
+}
+
+/// A full disk must not cost the fleet's result.
+fn save(file: &std::path::Path, facts: &Facts) {
+    if let Err(error) = output::write(Some(file), render::json::check(facts, &crate::rules::diagnose(facts)))
+    {
+        super::complain(&format!("{error:#}"));
+    }
+}
+
+/// Each node reads its own /etc/cuda-doctor.toml. No scheduler guards the GPUs under clush or pdsh.
+fn command(arguments: &Arguments, common: &Common, timeout: Duration) -> Result<Vec<String>> {
+    let own = || {
+        std::env::current_exe()
+            .map(crate::text::from_os)
+            .context("cannot tell where cuda-doctor is; give --program")
+    };
+    let mut words = vec![arguments.program.clone().map_or_else(own, Ok)?];
+    words.extend(["check", "--json", "--periodic", "--role", "compute", "--timeout"].map(String::from));
+    words.push(timeout.as_secs_f64().to_string());
+    words.extend(arguments.deep.then(|| "--deep".to_owned()));
+    words.extend(arguments.expect_gpus.iter().flat_map(|it| ["--expect-gpus".to_owned(), it.to_string()]));
+    words.extend(common.ignore.iter().flat_map(|id| ["--ignore".to_owned(), id.clone()]));
+    if let Some(config) = &common.config {
+        words.extend(["--config".to_owned(), crate::text::from_os(std::path::absolute(config)?)]);
+    }
+    Ok(words)
+}

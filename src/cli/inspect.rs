@@ -1,0 +1,39 @@
+use super::common::Common;
+use super::present;
+use crate::catalog::{architectures, releases};
+use crate::facts::{Environment, FilePath, Version};
+use crate::rules::Verdict;
+use crate::{gather, remedy};
+use anyhow::Result;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// A program, a shared library, a venv or conda prefix, or a Python interpreter
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Judge against this GPU, such as sm_90, 9.0 or H100; may be repeated
+    #[arg(long, value_parser = architectures::parse_gpu, value_delimiter = ',')]
+    gpu: Vec<Version>,
+    /// Judge against this driver, such as 535.104.05
+    #[arg(long, value_name = "VERSION", value_parser = releases::parse_driver)]
+    driver: Option<Version>,
+}
+
+pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
+    let format = common.format(present::FOR_PEOPLE)?;
+    let session = common.session();
+    let mut options = common.options();
+    options.inspect = arguments.paths.iter().map(FilePath::from_native).collect();
+    let mut facts =
+        gather::for_inspection(&session, environment, &options, &arguments.gpu, arguments.driver.as_ref());
+    remedy::investigate(&session, environment, &mut facts, true);
+    drop(session);
+
+    let is_incomplete =
+        !facts.unchecked.is_empty() || facts.inspections.iter().any(|it| it.refusal.is_some());
+    let shown = present::show(facts, format, common, environment)?;
+    // With no GPU to judge against, saying what the file needs is a whole answer.
+    Ok(if shown.verdict == Verdict::Unknown && !is_incomplete { 0 } else { shown.exit_code })
+}

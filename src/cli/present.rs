@@ -1,0 +1,73 @@
+//! From facts to output, for every command that has facts.
+
+use super::common::{Common, Format};
+use super::output;
+use crate::facts::{Environment, Facts};
+use crate::render::{self, Style};
+use crate::report::{Secrets, redact};
+use crate::rules::{self, Diagnosis, Verdict};
+use anyhow::Result;
+
+pub const FOR_PEOPLE: &[Format] = &[Format::Text, Format::Json, Format::Markdown, Format::Html];
+pub const EVERY_FORMAT: &[Format] =
+    &[Format::Text, Format::Json, Format::Markdown, Format::Html, Format::Nagios, Format::Prometheus];
+
+pub struct Shown {
+    pub text: String,
+    pub verdict: Verdict,
+    pub exit_code: u8,
+}
+
+/// Renders, and writes to the file or to standard output.
+pub fn show(facts: Facts, format: Format, common: &Common, environment: &Environment) -> Result<Shown> {
+    let shown = render(facts, format, common, common.style(environment));
+    output::write(common.output.as_deref(), &shown.text)?;
+    Ok(shown)
+}
+
+pub fn render(facts: Facts, format: Format, common: &Common, style: Style) -> Shown {
+    let is_page = matches!(format, Format::Markdown | Format::Html);
+    let is_about_a_program = facts.run.is_some() || facts.capture.is_inspection;
+    let facts = match () {
+        () if common.redact || (is_page && is_about_a_program && !common.no_redact) => {
+            redact::redacted(&facts)
+        }
+        () if is_page || common.no_redact => redact::without_secrets(&facts),
+        () => without_secret_arguments(facts),
+    };
+    let diagnosis = rules::diagnose(&facts);
+    let text = match format {
+        Format::Text => for_terminal(&facts, &diagnosis, common, style),
+        Format::Json => render::json::check(&facts, &diagnosis),
+        Format::Markdown => render::markdown::report(&facts, &diagnosis),
+        Format::Html => render::html::report::report(&facts, &diagnosis),
+        Format::Nagios => render::nagios::check(&facts, &diagnosis),
+        Format::Prometheus => render::prometheus::check(&facts, &diagnosis),
+    };
+    let exit_code = match format {
+        Format::Nagios => render::nagios::status(diagnosis.verdict, facts.capture.policy.strict).0,
+        _ => diagnosis.verdict.exit_code(facts.capture.policy.strict),
+    };
+    Shown { text, verdict: diagnosis.verdict, exit_code }
+}
+
+/// No rule reads them, so nothing is lost by never writing them.
+fn without_secret_arguments(mut facts: Facts) -> Facts {
+    facts.run.iter_mut().for_each(|run| Secrets::default().hide_in_command(&mut run.command));
+    facts
+}
+
+fn for_terminal(facts: &Facts, diagnosis: &Diagnosis, common: &Common, style: Style) -> String {
+    let heading = match facts.capture.is_replay {
+        true => format!("{}\n\n", render::sections::provenance(facts)),
+        false => String::new(),
+    };
+    match &facts.run {
+        _ if common.quiet => render::text::one_line(facts, diagnosis),
+        Some(run) => heading + &render::run::text(facts, run, diagnosis, style, common.verbose),
+        None if facts.capture.is_inspection => {
+            heading + &render::inspect::text(facts, diagnosis, style, common.verbose)
+        }
+        None => heading + &render::text::check(facts, diagnosis, style, common.verbose),
+    }
+}

@@ -1,0 +1,35 @@
+use super::common::{Common, Format};
+use super::{check, complain, output, present};
+use crate::facts::Environment;
+use anyhow::{Result, bail};
+use std::path::{Path, PathBuf};
+
+pub fn run(arguments: &check::Arguments, mut common: Common, environment: &Environment) -> Result<u8> {
+    let format = common.format(&[Format::Markdown, Format::Html, Format::Json])?;
+    let extension = common.output.as_deref().and_then(Path::extension).filter(|_| !common.names_a_format());
+    if let Some(other) = extension.filter(|it| Format::of_extension(it) != Some(format) && *it != "txt") {
+        bail!("no report has the extension .{}: use .md, .html or .json, or give --format", other.display());
+    }
+    common.redact = !common.no_redact;
+    let facts = check::examine(arguments, &common, environment)?;
+    let name =
+        format!("cuda-doctor-{}.{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), format.extension());
+    let file = match common.output.clone() {
+        Some(directory) if directory.is_dir() => directory.join(name),
+        given => given.unwrap_or(PathBuf::from(name)),
+    };
+    let shown = present::render(facts, format, &common, common.style(environment));
+    output::write(Some(&file), shown.text)?;
+    if file != Path::new("-") {
+        output::write(None, crate::text::visible(&crate::text::from_os(&file)) + "\n")?;
+        if !common.quiet {
+            complain(match common.no_redact {
+                true => {
+                    "attach that file to your ticket; it keeps names and serial numbers, and secrets are removed"
+                }
+                false => "attach that file to your ticket; names, addresses and secrets are replaced",
+            });
+        }
+    }
+    Ok(0)
+}

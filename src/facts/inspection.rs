@@ -1,0 +1,192 @@
+//! What a program, a library or a Python environment holds and needs, read from its files.
+
+use super::{FilePath, Search, Version};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Inspection {
+    pub path: FilePath,
+    /// Why it could not be inspected, worded to follow its name.
+    pub refusal: Option<String>,
+    pub python: Option<Python>,
+    /// The file itself, or each framework of a Python environment.
+    pub components: Vec<Component>,
+}
+
+/// Something that is loaded as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Component {
+    /// For a framework: its name in `catalog::frameworks`, and the package that installed it.
+    pub framework: Option<(String, Package)>,
+    /// The CUDA release that it says it was built for, or only the major.
+    pub built_for: Option<Version>,
+    /// The release of a PTX assembler that it carries, as Triton does.
+    pub assembler: Option<Version>,
+    /// Its own files and the CUDA libraries that they would get, in the order of loading.
+    /// A framework with none is a build for the CPU.
+    pub binaries: Vec<Binary>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Binary {
+    pub search: Search,
+    /// `None` for one of the component's own files.
+    pub needed_by: Option<FilePath>,
+
+    pub code: Vec<Code>,
+    pub has_static_runtime: bool,
+    pub static_runtime: Option<Version>,
+    pub unresolved: Vec<Unresolved>,
+    /// If it was not found: copies in places that the search does not reach.
+    pub elsewhere: Vec<FilePath>,
+}
+
+/// What a file needs from a library, and does not get from the copy that wins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Unresolved {
+    pub library: String,
+    pub symbols: Vec<String>,
+    pub versions: Vec<String>,
+}
+
+/// Containers that hold the same set of images. The driver picks one image from each container.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Code {
+    pub images: Vec<Image>,
+    pub containers: usize,
+    /// False for the link step's container, and for source files with only host code.
+    pub has_kernels: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Image {
+    pub form: ImageForm,
+    /// Ten times the major, plus the minor.
+    pub sm: u32,
+    /// `a` for this architecture alone, `f` for its family.
+    pub suffix: Option<char>,
+    pub ptx_version: Option<Version>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum ImageForm {
+    #[default]
+    Cubin,
+    Ptx,
+    /// For link-time optimisation. The driver does not load it.
+    Lto,
+    Unknown,
+}
+
+impl fmt::Display for Image {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let prefix = match self.form {
+            ImageForm::Cubin => "sm",
+            ImageForm::Ptx => "compute",
+            ImageForm::Lto => "lto",
+            ImageForm::Unknown => "unknown",
+        };
+        write!(out, "{prefix}_{}{}", self.sm, self.suffix.map(String::from).unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Python {
+    pub interpreter: FilePath,
+    pub version: Option<Version>,
+    pub user_site: Option<FilePath>,
+    /// Whether it is the distribution's own, over which users are expected to install.
+    pub is_system: bool,
+    /// Frameworks and NVIDIA's wheels, in the order in which Python finds them.
+    pub packages: Vec<Package>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Package {
+    /// In lower case, with hyphens.
+    pub name: String,
+    pub version: String,
+    pub site: FilePath,
+    /// Such as `pip`, `uv` or `conda`.
+    pub installer: String,
+}
+
+/// What a build started here would use.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Build {
+    pub nvcc: FilePath,
+    pub version: Option<Version>,
+    pub host: Option<HostCompiler>,
+    /// The newest major releases that nvcc's `host_config.h` accepts.
+    pub newest_gcc: Option<u32>,
+    pub newest_clang: Option<u32>,
+    /// Read only if the host compiler is too new.
+    pub other_hosts: Vec<HostCompiler>,
+    pub glibc: Option<Version>,
+    /// A function that this glibc and the toolkit declare differently, and the toolkit's header.
+    pub math_clash: Option<(String, FilePath)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct HostCompiler {
+    pub path: FilePath,
+    pub is_clang: bool,
+    pub major: u32,
+    /// The variable that chose it.
+    pub chosen_by: String,
+}
+
+impl Build {
+    pub fn newest_accepted(&self, host: &HostCompiler) -> Option<u32> {
+        if host.is_clang { self.newest_clang } else { self.newest_gcc }
+    }
+
+    pub fn accepts(&self, host: &HostCompiler) -> bool {
+        self.newest_accepted(host).is_none_or(|newest| host.major <= newest)
+    }
+}
+
+impl Binary {
+    pub fn is_missing(&self) -> bool {
+        self.search.winner().is_none_or(|it| it.file.defect.is_some())
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = &Code> {
+        self.code.iter().filter(|code| code.has_kernels)
+    }
+
+    /// Each image of a container that holds kernels, once.
+    pub fn images(&self) -> Vec<&Image> {
+        let images: std::collections::BTreeSet<&Image> = self.kernels().flat_map(|it| &it.images).collect();
+        images.into_iter().collect()
+    }
+}
+
+impl Component {
+    pub fn library(&self, name: &str) -> Option<&Binary> {
+        self.binaries.iter().find(|it| it.search.name == name)
+    }
+}

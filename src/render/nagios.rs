@@ -1,0 +1,64 @@
+//! The convention of Nagios and its kin: one line with figures after a bar, details below, and the state as the exit code.
+
+use super::modules::{self, Audit};
+use super::text;
+use crate::facts::Facts;
+use crate::rules::{Diagnosis, Severity, Verdict};
+
+/// NRPE passes on 1 KB.
+const LINE_LIMIT: usize = 700;
+const DETAILS: usize = 10;
+
+pub fn status(verdict: Verdict, strict: bool) -> (u8, &'static str) {
+    match verdict {
+        Verdict::Healthy => (0, "OK"),
+        Verdict::Warning if !strict => (1, "WARNING"),
+        Verdict::Warning | Verdict::Broken => (2, "CRITICAL"),
+        Verdict::Unknown => (3, "UNKNOWN"),
+    }
+}
+
+/// A bar would start the figures.
+fn line(text: &str) -> String {
+    let text = crate::text::visible(text.trim_end()).replace('|', "\\x7c");
+    text.char_indices().take_while(|(at, _)| *at < LINE_LIMIT).map(|(_, c)| c).collect()
+}
+
+fn report(state: &str, summary: &str, figures: String, details: impl Iterator<Item = String>) -> String {
+    let details: String = details.take(DETAILS).map(|it| line(&it) + "\n").collect();
+    format!("CUDA {state} - {} | {figures}\n{details}", line(summary))
+}
+
+pub fn unknown(message: &str) -> String {
+    format!("CUDA UNKNOWN - {}\n", line(message))
+}
+
+pub fn check(facts: &Facts, diagnosis: &Diagnosis) -> String {
+    let count = |severity| diagnosis.findings.iter().filter(|it| it.severity == severity).count();
+    let proven = facts.cuda.gpus.iter().filter(|it| it.is_sound()).count();
+    let figures = format!(
+        "gpus={} proven={proven} errors={} warnings={}",
+        facts.gpu_count(),
+        count(Severity::Error),
+        count(Severity::Warning)
+    );
+    let alarms = diagnosis.findings.iter().filter(|it| it.severity != Severity::Info);
+    let details = alarms.map(|it| format!("{}: {} Fix: {}", it.id, it.cause, it.fix.summary));
+    report(
+        status(diagnosis.verdict, facts.capture.policy.strict).1,
+        &text::one_line(facts, diagnosis),
+        figures,
+        details,
+    )
+}
+
+pub fn modules(audits: &[Audit], strict: bool) -> String {
+    let broken = audits.iter().filter(|it| it.verdict == Verdict::Broken).count();
+    let details = audits.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.problem()?)));
+    report(
+        status(modules::verdict(audits), strict).1,
+        &modules::summary(audits),
+        format!("modules={} broken={broken}", audits.len()),
+        details,
+    )
+}

@@ -1,0 +1,130 @@
+//! Identities that are known by their shape: UUIDs, addresses, and what the kernel logs of processes.
+
+use crate::text;
+use regex_lite::{Captures, Regex};
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
+
+pub const PROCESS: &str = "PROCESS";
+
+static SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let shapes = [
+        r"(?<prefix>(?:GPU|MIG)-)(?<part>[0-9a-fA-F][0-9a-fA-F-]*)\b",
+        r"\b(?<uuid>[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})",
+        r"(?<logged>, name=|the client ')[^,']+",
+        r"(?<serial>Serial Number: )\w+",
+        r"(?<mail>\b[\w.+-]+@[A-Za-z][\w.-]*)",
+        r"(?<scheme>\b[a-z]+://(?:SECRET-\d+@)?)[\w.-]+",
+        r"(?<mac>\b[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}\b)",
+        r"(?<v6>\b[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}\b)",
+        r"(?<v4>\b\d+(?:\.\d+){3,})",
+    ];
+    Regex::new(&shapes.join("|")).ok()
+});
+
+pub struct Patterns {
+    keeps_hosts: bool,
+    addresses: Vec<String>,
+    /// For each start of a UUID, the digits that have been seen to follow it.
+    branches: HashMap<String, Vec<char>>,
+}
+
+impl Patterns {
+    pub fn new(keeps_hosts: bool) -> Self {
+        Self { keeps_hosts, addresses: Vec::new(), branches: HashMap::new() }
+    }
+
+    pub fn replace(&mut self, text: &str) -> String {
+        let Some(shapes) = &*SHAPES else { return String::new() };
+        let replaced = shapes.replace_all(text, |found: &Captures| {
+            let (whole, group) = (&found[0], |name| found.name(name).map(|it| it.as_str()));
+            if let Some(digits) = group("part").or(group("uuid")) {
+                return group("prefix").unwrap_or_default().to_owned() + &self.uuid(digits);
+            }
+            let is_address = group("mail").is_some()
+                || group("mac").is_some()
+                || group("v6")
+                    .is_some_and(|it| it.parse::<Ipv6Addr>().is_ok() && it.contains(char::is_numeric))
+                || group("v4")
+                    .and_then(|it| it.parse().ok())
+                    .is_some_and(|it| !is_version(it, &text[..found.get(0).map_or(0, |it| it.start())]));
+            match (group("logged"), group("serial"), group("scheme")) {
+                (Some(label), ..) => format!("{label}{PROCESS}"),
+                (_, Some(label), _) => format!("{label}SERIAL"),
+                (.., Some(scheme)) if !self.keeps_hosts => {
+                    format!("{scheme}{}", self.address(&whole[scheme.len()..]))
+                }
+                _ if is_address => self.address(whole),
+                _ => whole.to_owned(),
+            }
+        });
+        replaced.into_owned()
+    }
+
+    fn address(&mut self, address: &str) -> String {
+        format!("ADDRESS-{}", text::number_of(&mut self.addresses, address))
+    }
+
+    /// Each digit becomes its rank among those seen after the same start. So the first
+    /// UUID is all zeros, different ones stay different, and a prefix stays a prefix.
+    fn uuid(&mut self, digits: &str) -> String {
+        let replaced = digits.char_indices().map(|(at, digit)| {
+            if digit == '-' {
+                return digit;
+            }
+            let seen = self.branches.entry(digits[..at].to_owned()).or_default();
+            let rank = seen.iter().position(|it| *it == digit).unwrap_or_else(|| {
+                seen.push(digit);
+                seen.len() - 1
+            });
+            char::from_digit(rank as u32, 36).unwrap_or('z')
+        });
+        replaced.collect()
+    }
+}
+
+/// cuDNN 9.1.0.70 and cuRAND 10.3.5.147 have the shape of an address, and follow their library's name.
+fn is_version(number: Ipv4Addr, before: &str) -> bool {
+    let name = before
+        .trim_end_matches(['/', '-', '_', '.', 'v'])
+        .rsplit(['/', ' ', ':'])
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    let is_kernels = before.ends_with("/modules/");
+    number.octets()[0] < 30
+        && (is_kernels
+            || name.ends_with(".so")
+            || ["cu", "nv", "tensorrt"].iter().any(|it| name.starts_with(it)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_go_and_versions_stay() {
+        for (text, replaced) in [
+            (
+                "--master 10.3.5.147:29500 fe80::1c2:3 me@uni.example",
+                "--master ADDRESS-1:29500 ADDRESS-2 ADDRESS-3",
+            ),
+            ("tcp://head.uni.example:1 aa:bb:cc:00:11:22", "tcp://ADDRESS-1:1 ADDRESS-2"),
+            ("GPU-8932f937-d72c,GPU-8932,MIG-8a", "GPU-00000000-0000,GPU-0000,MIG-01"),
+            (
+                "Xid (PCI:0000:3b:00): 31, pid=7, name=thesis.py, Ch 8",
+                "Xid (PCI:0000:3b:00): 31, pid=7, name=PROCESS, Ch 8",
+            ),
+        ] {
+            assert_eq!(Patterns::new(false).replace(text), replaced);
+        }
+        for text in [
+            "/apps/cudnn/8.9.7.29/libcurand.so.10.3.5.147",
+            "0000:3b:00.0 at 12:30:45",
+            "a::add(int*) on GPU-I:05",
+        ] {
+            assert_eq!(Patterns::new(false).replace(text), text);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Text that looks like a password, a token or a key.
+
+use regex_lite::{Captures, Regex};
+use std::sync::LazyLock;
+
+const NAME: &str = r"[\w.-]*(?:token|secret|password|passwd|passphrase|pwd|[_.-]pass|api[_-]?key|[_.-]key|credentials?|auth|authorization|signature)(?:[_.-][\w.-]*)?";
+
+/// In each, the last group that matched is the secret.
+static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let value = r#"(?:'([^']+)'|"([^"]+)"|([^\s'"&;:/$][^\s'"&;:/]*))"#;
+    let patterns = [
+        r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})".to_owned(),
+        format!(r#"(?i)(?:^|[^\w.-]){NAME}(?:\s*=\s*|"\s*:\s*|:\s+){value}"#),
+        format!(r"(?i)\s-{NAME}\s+{value}"),
+        r"://([^\s/@]+)@".to_owned(),
+        r"(?:^|[^A-Za-z0-9])((?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|sk_live_|xox[a-z]-|nvapi-|pypi-|AIza)[\w-]{12,}|(?:AKIA|ASIA)[A-Z0-9]{12,}|eyJ[\w-]{8,}\.[\w.-]+)".to_owned(),
+    ];
+    patterns.iter().filter_map(|it| Regex::new(it).ok()).collect()
+});
+static FLAG: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("(?i)^{NAME}$")).ok());
+
+/// Gives each secret a placeholder, the same one wherever it occurs.
+#[derive(Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    fn placeholder(&mut self, secret: &str) -> String {
+        if secret.starts_with("SECRET-") {
+            return secret.to_owned();
+        }
+        format!("SECRET-{}", crate::text::number_of(&mut self.0, secret))
+    }
+
+    pub fn hide(&mut self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for shape in SHAPES.iter() {
+            let hidden = shape.replace_all(&text, |found: &Captures| {
+                let Some((whole, secret)) = found.get(0).zip(found.iter().flatten().last()) else {
+                    return String::new();
+                };
+                [
+                    &text[whole.start()..secret.start()],
+                    &self.placeholder(secret.as_str()),
+                    &text[secret.end()..whole.end()],
+                ]
+                .concat()
+            });
+            text = hidden.into_owned();
+        }
+        let pieces = text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()).map(|piece| {
+            let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
+            if looks_random(word) { self.placeholder(word) + &piece[word.len()..] } else { piece.to_owned() }
+        });
+        pieces.collect()
+    }
+
+    /// In a command, the whole of a secret option's value goes, whatever it holds.
+    pub fn hide_in_command(&mut self, words: &mut [String]) {
+        let is_secret = |name: &str| FLAG.as_ref().is_none_or(|it| it.is_match(name));
+        let mut follows_flag = false;
+        for word in words {
+            let is_flag = word.starts_with('-') && is_secret(word);
+            *word = match word.split_once('=') {
+                _ if follows_flag && !word.starts_with("--") => self.placeholder(word),
+                Some((name, value)) if is_secret(name) => format!("{name}={}", self.placeholder(value)),
+                _ => self.hide(word),
+            };
+            follows_flag = is_flag;
+        }
+    }
+}
+
+/// Names in CamelCase change between kinds of character far less often than keys do.
+fn looks_random(word: &str) -> bool {
+    let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let changes = word.as_bytes().windows(2).filter(|pair| kind(&pair[0]) != kind(&pair[1])).count();
+    let has_upper = word.contains(char::is_uppercase);
+    let is_hex = word.len() >= 32 && word.bytes().all(|it| it.is_ascii_hexdigit());
+    // Spack and Nix name each install by 32 lower-case letters and digits.
+    let is_install = word.len() == 32 && !has_upper;
+    let digits = word.bytes().filter(u8::is_ascii_digit).count();
+    is_hex || (word.len() >= 20 && !is_install && (changes * 2 > word.len() || (digits >= 4 && changes >= 6)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_and_ordinary_text_stays() {
+        assert_eq!(SHAPES.len(), 5);
+        for (text, hidden) in [
+            ("HF_TOKEN=abc123 ./run", "HF_TOKEN=SECRET-1 ./run"),
+            ("curl -H 'Authorization: Bearer abc.def-123'", "curl -H 'Authorization: SECRET-2 SECRET-1'"),
+            ("git clone https://me:hunter2@example.org/x", "git clone https://SECRET-1@example.org/x"),
+            ("train --wandb-key 'two words' -v", "train --wandb-key 'SECRET-1' -v"),
+            ("/opt/ghp_abcdefghijklmnop/lib:/usr/lib", "/opt/SECRET-1/lib:/usr/lib"),
+            ("/opt/q8ZrT2vLm9XcW4nBy7Kd/lib", "/opt/SECRET-1/lib"),
+        ] {
+            assert_eq!(Secrets::default().hide(text), hidden);
+        }
+        for text in [
+            "--max-tokens=100 --tokenizer=bert",
+            "/opt/auth:/usr/bin",
+            "cudaMemcpy2DToArrayAsync",
+            "/spack/cuda-12.4.1-x7kq2mzr5vw3hjt6ybn4pdl2cfs3gaeu/lib64",
+            "Loading of module with unavailable key is rejected",
+        ] {
+            assert_eq!(Secrets::default().hide(text), text);
+        }
+    }
+}
