@@ -6,6 +6,8 @@ mod explain;
 mod facts;
 mod fleet;
 mod formats;
+#[cfg(test)]
+mod fuzz;
 mod gather;
 mod host;
 mod loader;

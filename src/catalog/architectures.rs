@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn each_suffix_has_its_own_reach() {
         let reach = |form, sm, suffix| {
-            let image = Image { form, sm, suffix, ptx_version: None };
+            let image = Image { form, sm, suffix, ..Default::default() };
             [80, 86, 89, 90, 100, 103, 120].into_iter().filter(|gpu| fits(&image, *gpu)).collect::<Vec<_>>()
         };
         assert_eq!(reach(ImageForm::Cubin, 86, None), [86, 89]);

@@ -1,3 +1,4 @@
+use crate::host::signals;
 use anyhow::{Context, Result};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -28,10 +29,12 @@ fn write_whole(file: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let file = std::fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
     let directory = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let permissions = existing.map_or(std::fs::Permissions::from_mode(0o666), |it| it.permissions());
-    let temporary =
-        tempfile::Builder::new().prefix(".cuda-doctor-").permissions(permissions).tempfile_in(directory);
-    // The crate's errors name the temporary file, which means nothing to the user.
-    let mut temporary = temporary.map_err(|error| std::io::Error::from(error.kind()))?;
-    temporary.as_file_mut().write_all(bytes)?;
-    temporary.persist(file).map(drop).map_err(|error| error.error)
+    signals::uninterrupted(|| {
+        let temporary =
+            tempfile::Builder::new().prefix(".cuda-doctor-").permissions(permissions).tempfile_in(directory);
+        // The crate's errors name the temporary file, which means nothing to the user.
+        let mut temporary = temporary.map_err(|error| std::io::Error::from(error.kind()))?;
+        temporary.as_file_mut().write_all(bytes)?;
+        temporary.persist(&file).map(drop).map_err(|error| error.error)
+    })
 }

@@ -154,8 +154,9 @@ impl Launch<'_> {
                     .addressee(line, launcher)
                     .and_then(|(host, said)| Some((answers.get_mut(host)?, said)))
                 {
-                    // The launcher's note of an exit code says less than what came before it.
-                    Some(((_, Some(_)), said)) if said.contains("exited with exit code") => {}
+                    // The launcher's note of how ssh ended says less than what came before it.
+                    Some(((_, Some(_)), said))
+                        if said.contains("exited with exit code") || said.contains("killed by signal") => {}
                     Some(((_, complaint), said)) => {
                         *complaint = Some(if said.contains("command timeout") {
                             self.silence()

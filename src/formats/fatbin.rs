@@ -93,7 +93,7 @@ fn members(group: &[u8]) -> Option<Vec<Image>> {
     let mut rest = group.get(72..)?;
     let mut images = Vec::new();
     for _ in 0..number(group, 64, 4)? {
-        images.push(image(rest)?);
+        images.push(Image { is_grouped: true, ..image(rest)? });
         let end_of = |at| Some(number(rest, at, 4)? + number(rest, at + 4, 4)? + 1);
         let options = match number(rest, 20, 4)? as usize {
             0 => 0,
@@ -120,6 +120,7 @@ fn image(header: &[u8]) -> Option<Image> {
         sm: number(header, 28, 4)? as u32,
         suffix: suffix.map(|(_, letter)| letter),
         ptx_version: (form == ImageForm::Ptx).then_some(version),
+        is_grouped: false,
     })
 }
 

@@ -104,17 +104,18 @@ impl CudaRun<'_> {
     }
 }
 
-/// One connection halves the time to make a context, and without the cache the PTX
-/// compiler must really run. Neither changes whether a kernel can.
+/// One connection halves the time to make a context, and does not change whether a kernel can run.
 fn tuned(environment: &Environment) -> Environment {
-    let mut tuned = without_debugging(environment);
-    tuned.set("CUDA_CACHE_DISABLE", "1");
+    let mut tuned = for_own_kernels(environment);
+
     tuned.set("CUDA_DEVICE_MAX_CONNECTIONS", "1");
     tuned
 }
 
-pub fn without_debugging(environment: &Environment) -> Environment {
+pub fn for_own_kernels(environment: &Environment) -> Environment {
     let mut tuned = environment.clone();
+    // The PTX compiler must really run, and write nothing into the user's home.
+    tuned.set("CUDA_CACHE_DISABLE", "1");
     // A faulting canary must neither wait for a debugger nor leave a core dump.
     tuned.unset("CUDA_DEVICE_WAITS_ON_EXCEPTION");
     tuned.unset("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");

@@ -90,9 +90,11 @@ fn container(environment: &Environment) -> Option<Container> {
 
 fn submit_command(environment: &Environment) -> Option<FilePath> {
     // cron gives almost no PATH.
-    const USUAL: [&str; 5] =
-        ["/usr/bin", "/usr/local/bin", "/opt/slurm/bin", "/opt/pbs/bin", "/cm/shared/apps/slurm/current/bin"];
-    let mut directories = super::program_directories(environment).chain(USUAL.map(FilePath::from));
+    const USUAL: [&str; 4] =
+        ["/usr/local/bin", "/opt/slurm/bin", "/opt/pbs/bin", "/cm/shared/apps/slurm/current/bin"];
+    let default = environment.non_empty("PATH").is_none().then_some("/usr/bin");
+    let mut directories =
+        super::program_directories(environment).chain(default.into_iter().chain(USUAL).map(FilePath::from));
     directories
         .find_map(|directory| SCHEDULERS.iter().find_map(|it| fs::program_in(&directory, it.submit_command)))
 }

@@ -155,6 +155,14 @@ pub fn gather(session: &Session, environment: &Environment, options: &Options) -
             return facts;
         }
     }
+    // A sandbox may hide the bus and the device nodes, and its GPUs still work.
+    let is_guessed = options.role.is_none()
+        && facts.capture.role == Role::Login
+        && facts.platform.submit_command.is_some();
+    if is_guessed && options.role_without_gpu.is_none() && !nvml::gather(session, environment).gpus.is_empty()
+    {
+        facts.capture.role = Role::Compute;
+    }
     let kernel_reader = KernelReader { release: facts.platform.kernel.clone(), thorough: false };
     let (kernel, seen) =
         beside(|| session.read(&kernel_reader), || look(session, environment, &facts.capture, None));

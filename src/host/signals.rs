@@ -3,6 +3,8 @@
 
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
+const ENDING: [i32; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+
 static GROUPS: [AtomicI32; 128] = [const { AtomicI32::new(0) }; 128];
 
 pub fn watch(group: i32) {
@@ -38,13 +40,35 @@ extern "C" fn end_all(signal: i32) {
     }
 }
 
+extern "C" fn do_nothing(_: i32) {}
+
+/// Runs `work` with the signals that end the doctor held back until it is done.
+pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: both sets are initialised before they are read.
+    unsafe {
+        let (mut held, mut earlier) = std::mem::zeroed();
+        libc::sigemptyset(&mut held);
+        ENDING.iter().for_each(|signal| _ = libc::sigaddset(&mut held, *signal));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut earlier);
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &earlier, std::ptr::null_mut());
+        result
+    }
+}
+
 pub fn install() {
     let handler = end_all as extern "C" fn(i32) as libc::sighandler_t;
     // SAFETY: the handler does only async-signal-safe work.
     unsafe {
         // If the caller ignored SIGCHLD, no child's status could be read.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // Past `ulimit -f`, a write is to fail and not to kill. Unlike ignoring, a handler is not inherited.
+        if libc::signal(libc::SIGXFSZ, do_nothing as extern "C" fn(i32) as libc::sighandler_t)
+            == libc::SIG_IGN
+        {
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        }
+        for signal in ENDING {
             if libc::signal(signal, handler) == libc::SIG_IGN {
                 libc::signal(signal, libc::SIG_IGN);
             }

@@ -6,6 +6,8 @@ pub mod examples;
 pub mod read;
 pub mod redact;
 mod secrets;
+#[cfg(test)]
+mod tests;
 
 pub use secrets::Secrets;
 

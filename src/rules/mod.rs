@@ -19,7 +19,7 @@ mod runtime;
 mod shadowing;
 mod target;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use compiler::needs_arch_flag;
 pub use diagnosis::{Diagnosis, Launch, Verdict, diagnose, launch_of};
@@ -130,6 +130,7 @@ pub const RULES: &[&Rule] = &[
     &inspected::libraries::UNDEFINED_SYMBOL,
     &inspected::code::NO_CODE,
     &inspected::code::PTX_TOO_NEW,
+    &inspected::code::GROUPED,
     &inspected::libraries::FAMILY_MIXED,
     &inspected::code::SOME_CODE,
     &program::faults::FAULTED,

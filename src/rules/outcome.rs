@@ -2,8 +2,8 @@
 
 use super::inspected::code::Fit;
 use super::{Finding, Severity, Symptom, Target};
-use crate::catalog::{architectures, libraries, releases};
-use crate::facts::{Binary, Component, Facts, FilePath, ImageForm, Version};
+use crate::catalog::{libraries, releases};
+use crate::facts::{Binary, Component, Facts, FilePath, Image, ImageForm, Version};
 use crate::text;
 use serde::Serialize;
 
@@ -51,8 +51,13 @@ pub fn predictions(facts: &Facts, findings: &[Finding]) -> Vec<Prediction> {
                 .binaries
                 .iter()
                 .any(|it| !it.code.is_empty() || libraries::is_of_cuda(&it.search.name));
-            let ptx =
-                deciding(component).flat_map(|it| it.images()).filter_map(|it| it.ptx_version.as_ref()).max();
+            let images = || deciding(component).flat_map(|it| it.images());
+            let branch = |image: &Image| releases::first_branch_for(&image.needs_release()?);
+            let for_groups = images()
+                .filter(|it| it.is_grouped)
+                .filter_map(branch)
+                .min()
+                .and_then(|it| Version::parse(&it.to_string()));
             let release = component.runtime().map(|(version, _)| version).or(component.built_for.clone());
             predictions.push(Prediction {
                 path: inspection.path.clone(),
@@ -67,9 +72,11 @@ pub fn predictions(facts: &Facts, findings: &[Finding]) -> Vec<Prediction> {
                         && it.explains.contains(&Symptom::Component(outer, inner))
                 }),
                 gpus: gpus_in_words(component),
-                least_driver: release.and_then(|it| releases::least_driver_for(&it)),
-                least_driver_for_ptx: ptx
-                    .and_then(|it| releases::first_branch_for(&architectures::release_reading(it))),
+                least_driver: release.and_then(|it| releases::least_driver_for(&it)).max(for_groups),
+                least_driver_for_ptx: images()
+                    .filter(|it| it.form == ImageForm::Ptx)
+                    .filter_map(branch)
+                    .max(),
             });
         }
     }

@@ -39,6 +39,13 @@ fn a_pass_without_a_launch_says_so() {
 }
 
 #[test]
+fn a_submit_command_makes_no_login_node_of_a_machine_whose_gpus_answer() {
+    let scene = Scene::with_fake_gpu();
+    scene.program("bin/sbatch", "");
+    scene.check(&[]).is("0 proven");
+}
+
+#[test]
 fn the_node_must_have_the_gpus_expected() {
     let mut scene = Scene::with_fake_gpu();
     scene.set("FAKE_GPUS", "15").check(&["--expect-gpus", "15"]).is("0 proven");

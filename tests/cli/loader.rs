@@ -81,3 +81,55 @@ fn the_replay_ends_where_the_real_loader_does() {
     }
     assert_eq!(kinds.len(), 4, "{kinds:?}");
 }
+
+/// A program needs a library that needs NCCL. Each has an RPATH, a RUNPATH or neither.
+#[test]
+fn a_programs_tree_is_the_one_that_the_real_loader_reports() {
+    let mut scene = Scene::new();
+    let nccl =
+        ["of-program", "of-library", "on-path"].map(|it| scene.library(&format!("{it}/{NAME}"), "", &[]));
+    let mut answers = std::collections::BTreeSet::new();
+    let ways = |list: &str| {
+        [
+            "-Wl,-O1".to_owned(),
+            format!("-Wl,--disable-new-dtags,-rpath,{list}"),
+            format!("-Wl,--enable-new-dtags,-rpath,{list}"),
+        ]
+    };
+    // As long as the paths that Bazel writes.
+    for of_library in ways(&format!("{}$ORIGIN/../of-library", "/absent:".repeat(600))) {
+        let middle = scene.library("middle/libmiddle.so", "", &[&nccl[0], &of_library]);
+        for of_program in ways("${ORIGIN}/../of-program") {
+            scene.build(
+                "real/program",
+                "int main() {}",
+                &[&middle, &of_program, &format!("-Wl,-rpath-link,{}", scene.path("on-path"))],
+            );
+            let program = scene.link("deeper/down/program", scene.path("real/program"));
+            for extra in ["", ":on-path"] {
+                scene.set("LD_LIBRARY_PATH", scene.path("middle") + extra);
+                let real = Outcome::of(scene.command(&program, &[]).env("LD_DEBUG", "libs"));
+                let loaded = real.stderr.lines().find_map(|it| {
+                    it.split_once("calling init: ").map(|it| it.1).filter(|it| it.ends_with(NAME))
+                });
+                let loaded = loaded.map(|it| {
+                    std::fs::canonicalize(std::path::Path::new(&scene.path("")).join(it))
+                        .unwrap()
+                        .to_str()
+                        .unwrap()
+                        .to_owned()
+                });
+                let report = scene.check(&["inspect", &program]).json();
+                let binaries =
+                    report["facts"]["inspections"][0]["components"][0]["binaries"].as_array().unwrap();
+                assert_eq!(
+                    binaries.last().unwrap()["search"]["candidates"][0]["file"]["real"].as_str(),
+                    loaded.as_deref(),
+                    "{of_program} {extra}"
+                );
+                answers.insert(loaded);
+            }
+        }
+    }
+    assert_eq!(answers.len(), 4);
+}

@@ -3,9 +3,14 @@
 mod blame;
 mod canary;
 mod explain;
+mod fleet;
+mod hardening;
+mod health;
+mod inspect;
 mod interface;
 mod loader;
 mod misbehaviour;
+mod report;
 mod run;
 mod shadowing;
 #[path = "../support/mod.rs"]

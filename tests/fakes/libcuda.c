@@ -9,7 +9,7 @@ static int current;
 static int real(int ordinal)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    return visible && !strncmp(visible, "MIG-", 4) ? atoi(visible + 28) : ordinal;
+    return !visible ? ordinal : !strncmp(visible, "MIG-", 4) ? atoi(visible + 28) : atoi(visible) + ordinal;
 }
 
 int cuDriverGetVersion(int *version) { *version = CUDA; return 0; }
@@ -27,7 +27,9 @@ int cuInit(unsigned flags)
 
 int cuDeviceGetCount(int *count)
 {
-    *count = has_fault("lie-count", -1) ? -5 : has_fault("mig", -1) ? 1 : gpu_count();
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    int is_one = visible && !strchr(visible, ',');
+    *count = has_fault("lie-count", -1) ? -5 : has_fault("mig", -1) || is_one ? 1 : gpu_count();
     return 0;
 }
 

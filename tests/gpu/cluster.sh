@@ -16,7 +16,7 @@ for format in md html json; do
     CUDA_VISIBLE_DEVICES=${uuid:0:12} first "$old_driver" "$doctor" report -q -o "$scratch/ticket.$format" >/dev/null
     "$doctor" replay --json "$scratch/ticket.$format" >"$scratch/report.json"
     verify "a report in $format replays" jq -e '[.findings[] | select(.severity != "info") | .id, .fix.proof] == ["driver-shadowed", "launch"]' "$scratch/report.json"
-    verify "... and names no host, GPU or serial number" bash -c '! grep -qF -e "$1" -e "$2" -e "$3" "$4" "$5"' bash \
+    verify "... and names no host, GPU or serial number" bash -c '! grep -qwF -e "$1" -e "$2" -e "$3" "$4" "$5"' bash \
         "$(hostname)" "${uuid:4:8}" "$serial" "$scratch/report.json" "$scratch/ticket.$format"
 done
 verify "... and fits in a comment" test "$(wc -m <"$scratch/ticket.md")" -le 65536

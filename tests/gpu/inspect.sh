@@ -24,7 +24,7 @@ predicts() {
     verify "${1##*/} $2" test "$(jq -r '[.predictions[].outcome, (.findings[] | select(.severity != "info") | .id)] | join(" ")' \
         "$scratch/report.json")" = "${*:2}" || jq .predictions,.findings "$scratch/report.json"
     record "inspect-${1##*/}"
-    verify "... and it prints Hello $printed" test "$("$1")" = "Hello $printed"
+    verify "... and ${1##*/} prints Hello $printed" test "$("$1")" = "Hello $printed"
     [ -n "${3:-}" ] || return 0
     "$doctor" run --json -o "$scratch/report.json" "$1" >/dev/null
     verify "... and run names $3" jq -e --arg id "$3" '[.findings[] | select(.severity == "error") | .id] == [$id]' "$scratch/report.json"
@@ -42,7 +42,7 @@ predicts "$built/linked-apart" runs-natively
 predicts "$parts/programs-12/hello" runs-after-jit
 predicts "$parts/programs-12/later-minor" will-not-run ptx-too-new
 predicts "$parts/programs-12/later-minor-native" runs-natively
-predicts "$parts/programs-12/later-minor-grouped" runs-natively
+predicts "$parts/programs-12/later-minor-grouped" will-not-run grouped-code-too-new
 
 "$doctor" inspect --json python3 >"$scratch/report.json"
 verify "PyTorch and JAX raise no warning" jq -e '.verdict == "healthy" and

@@ -2,10 +2,14 @@
 //! Run with `cargo test --test parts`, as root, after `tests/parts/fetch.sh`. A missing
 //! part fails the test.
 
+mod cluster;
 mod drivers;
+mod hardening;
+mod inspect;
 mod machine;
 mod modules;
 mod shells;
+mod slurm;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -27,7 +27,7 @@ pub fn add(session: &Session, environment: &Environment, facts: &mut Facts, dura
         facts.deep = Some(Deep::default());
         return;
     }
-    let environment = &super::cuda::without_debugging(environment);
+    let environment = &super::cuda::for_own_kernels(environment);
     let host_link = Mutex::new(());
     let (under_load, gpus) = {
         let finished = std::sync::OnceLock::new();

@@ -42,7 +42,7 @@ impl Survey<'_> {
         let mut binaries = Vec::new();
         for (index, object) in tree.objects.iter().enumerate() {
             let mut binary = Binary {
-                search: object.search.clone(),
+                search: without_repeats(&object.search),
                 needed_by: object.parent.and_then(|it| tree.objects[it].path().cloned()),
 
                 unresolved: unresolved[index].clone(),
@@ -52,7 +52,8 @@ impl Survey<'_> {
             let is_driver = libraries::ships_with_driver(&object.search.name);
             match object.path() {
                 Some(path) if index >= first && !is_driver && (is_own || self.thorough) => {
-                    read_code(path, &mut binary, self.thorough).or_else(|fault| if is_own { Err(fault) } else { Ok(()) })?;
+                    read_code(path, &mut binary, self.thorough)
+                        .or_else(|fault| if is_own { Err(fault) } else { Ok(()) })?;
                 }
                 None if index >= first => binary.elsewhere = self.elsewhere(&object.search.name),
                 _ => {}
@@ -86,6 +87,20 @@ impl Survey<'_> {
             .flat_map(|root| LIBRARY_SUBDIRECTORIES.iter().flat_map(move |it| fs::matches(root, it)));
         let copies = self.places.iter().cloned().chain(of_toolkits).map(|directory| directory.join(name));
         copies.filter(|path| self.loader.file(path).is_some_and(|it| it.is_usable())).take(3).collect()
+    }
+}
+
+/// Other paths to the same file, and the fourth loser on, would only swell each report.
+fn without_repeats(search: &Search) -> Search {
+    let mut seen = std::collections::BTreeSet::new();
+    let is_kept = |it: &&Candidate| {
+        it.ends_search()
+            && seen.insert(it.file.real.clone())
+            && (seen.len() <= 4 || matches!(it.step, SearchStep::Runpath { .. }))
+    };
+    Search {
+        name: search.name.clone(),
+        candidates: search.candidates.iter().filter(is_kept).cloned().collect(),
     }
 }
 
@@ -131,9 +146,9 @@ fn read_code(path: &FilePath, binary: &mut Binary, finds_runtime: bool) -> Resul
     let Ok(elf) = Elf::parse(&data) else { return Ok(()) };
     let Some(section) = elf.section(".nv_fatbin") else { return Ok(()) };
     binary.code = code_in(&file, section)?;
-if !finds_runtime {
-return Ok(());
-}
+    if !finds_runtime {
+        return Ok(());
+    }
 
     let mut found = [false; 2];
     scan_end(&file, elf.section(".rodata"), |window| {

@@ -10,24 +10,18 @@ use crate::rules::prelude::*;
 pub enum Fit {
     Native,
     Jit,
-    PtxTooNew,
+    TooNew,
     NoCode,
-}
-
-fn is_readable(image: &Image, driver_cuda: Option<&Version>) -> bool {
-    image
-        .ptx_version
-        .as_ref()
-        .zip(driver_cuda)
-        .is_none_or(|(ptx, cuda)| architectures::release_reading(ptx) <= *cuda)
 }
 
 impl Code {
     pub fn fit(&self, sm: u32, driver_cuda: Option<&Version>) -> Fit {
         let fits =
             self.images.iter().filter(|it| architectures::fits(it, sm)).map(|image| match image.form {
-                ImageForm::Ptx if is_readable(image, driver_cuda) => Fit::Jit,
-                ImageForm::Ptx => Fit::PtxTooNew,
+                _ if image.needs_release().zip(driver_cuda).is_some_and(|(needed, cuda)| needed > *cuda) => {
+                    Fit::TooNew
+                }
+                ImageForm::Ptx => Fit::Jit,
                 _ => Fit::Native,
             });
         fits.min().unwrap_or(Fit::NoCode)
@@ -81,12 +75,13 @@ impl Binary {
         self.static_runtime.clone().or_else(|| by_ptx().filter(|_| self.has_static_runtime))
     }
 
+    /// Of the images that fit, the one that the oldest driver reads.
+    fn easiest(&self, sm: u32) -> Option<&Image> {
+        self.images().into_iter().filter(|it| architectures::fits(it, sm)).min_by_key(|it| it.needs_release())
+    }
+
     pub fn holdings(&self) -> String {
-        let named = self.images().into_iter().map(|image| match &image.ptx_version {
-            Some(version) => format!("{image} (PTX {version})"),
-            None => image.to_string(),
-        });
-        named.collect::<Vec<_>>().join(", ")
+        self.images().into_iter().cloned().map(String::from).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -225,10 +220,8 @@ pub const PTX_TOO_NEW: Rule = Rule {
     about: "Only the file's PTX fits the GPU, and it is newer than the driver reads, so launches fail with 222, or silently.",
     check: Many(|case| {
         each_component(case, |subject| {
-            let (binary, sm, severity) = subject.failing(Fit::PtxTooNew)?;
-            let fitting = binary.images().into_iter().filter(|it| architectures::fits(it, sm));
-            let needed =
-                architectures::release_reading(fitting.filter_map(|it| it.ptx_version.as_ref()).min()?);
+            let (binary, sm, severity) = subject.failing(Fit::TooNew)?;
+            let needed = binary.easiest(sm).filter(|it| !it.is_grouped)?.needs_release()?;
             let finding = Finding::new(
                 severity,
                 format!(
@@ -244,6 +237,34 @@ pub const PTX_TOO_NEW: Rule = Rule {
             let upgrade =
                 releases::first_branch_for(&needed).map(|it| format!(" Or upgrade to driver {it} or later."));
             Some(subject.with_rebuild(finding, binary, sm, &upgrade.unwrap_or_default()))
+        })
+    }),
+};
+
+pub const GROUPED: Rule = Rule {
+    id: "grouped-code-too-new",
+    layer: Layer::Program,
+    owner: Owner::Program,
+    about: "The file's code for the GPU was packed by `nvcc --concat`, which drivers from before CUDA 13.4 cannot unpack.",
+    check: Many(|case| {
+        each_component(case, |subject| {
+            let (binary, sm, severity) = subject.failing(Fit::TooNew)?;
+            let branch = releases::first_branch_for(&binary.easiest(sm)?.needs_release()?)
+                .map_or("a newer one".to_owned(), |it| format!("{it} or later"));
+            let finding = Finding::new(
+                severity,
+                format!(
+                    "{} was built with --concat, which {} cannot read",
+                    subject.name_of(binary),
+                    subject.target.driver_name()
+                ),
+                "It holds code for this GPU, packed in a form that is newer than the driver. Launches fail, often unnoticed.",
+            );
+            Some(
+                finding
+                    .show("holds", binary.holdings())
+                    .fix(format!("Build it again without --concat, or upgrade the driver to {branch}.")),
+            )
         })
     }),
 };
@@ -266,7 +287,7 @@ pub const SOME_CODE: Rule = Rule {
             let count = |binary: &Binary, sm, fits: [Fit; 2]| {
                 fits.map(|fit| binary.containers(sm, cuda, fit)).into_iter().fold(0, usize::saturating_add)
             };
-            let lacking = |binary: &Binary, sm| count(binary, sm, [Fit::PtxTooNew, Fit::NoCode]);
+            let lacking = |binary: &Binary, sm| count(binary, sm, [Fit::TooNew, Fit::NoCode]);
             let (binary, sm) = pairs.find(|(binary, sm)| lacking(binary, *sm) > 0)?;
             let (lacks, has) = (lacking(binary, sm), count(binary, sm, [Fit::Native, Fit::Jit]));
             let severity = match subject.component.framework {

@@ -10,6 +10,7 @@ fn healthy() -> Facts {
     let mut facts = recorded("healthy");
     facts.platform.container = None;
     facts.kernel.has_module_tree = true;
+    facts.inspections.clear();
     facts
 }
 

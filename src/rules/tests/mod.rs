@@ -1,18 +1,30 @@
 //! The rules against facts recorded on a real H100, as they were and with one thing changed.
 
+mod health;
+mod inspected;
 mod machine;
 
 use super::*;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-fn in_repository(path: &str) -> PathBuf {
+pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 fn report(path: &Path) -> (Facts, Value) {
     let report: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     (serde_json::from_value(report["facts"].clone()).unwrap(), report)
+}
+
+/// The ids of the errors and warnings, each with its severity if that is not error.
+fn alarms(facts: &Facts) -> String {
+    let findings = diagnose(facts).findings;
+    let alarms = findings.iter().filter(|it| it.severity != Severity::Info);
+    alarms
+        .map(|it| format!("{}{}", it.id, if it.is_error() { "" } else { ":warning" }))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub fn recorded(name: &str) -> Facts {
