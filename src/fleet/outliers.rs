@@ -7,9 +7,9 @@ use crate::text;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// Healthy GPUs of one model measure within a few percent of each other.
-const LEAST_OF_MEDIAN: f64 = 0.85;
-const BANDWIDTHS: [&str; 3] = ["device copy", "copy to the host", "copy from the host"];
+/// Each with the least share of the median that is no outlier. Copies by the host vary far more from run to run.
+const BANDWIDTHS: [(&str, f64); 3] =
+    [("device copy", 0.9), ("copy to the host", 0.7), ("copy from the host", 0.7)];
 
 #[derive(Default)]
 pub struct Traits {
@@ -73,7 +73,7 @@ pub fn among(nodes: &[Node]) -> Vec<Outlier> {
     for peers in by_model.values() {
         outliers.extend(minorities("GPU count", peers, |it| &it.gpu_count));
         outliers.extend(minorities("firmware", peers, |it| &it.firmware));
-        outliers.extend(BANDWIDTHS.iter().enumerate().filter_map(|(index, what)| slow(what, peers, index)));
+        outliers.extend((0..BANDWIDTHS.len()).filter_map(|index| slow(peers, index)));
     }
     outliers
 }
@@ -99,12 +99,13 @@ fn minorities(what: &'static str, nodes: &[&Node], read: fn(&Traits) -> &Option<
         .collect()
 }
 
-fn slow(what: &'static str, nodes: &[&Node], index: usize) -> Option<Outlier> {
+fn slow(nodes: &[&Node], index: usize) -> Option<Outlier> {
+    let (what, least) = BANDWIDTHS[index];
     let mut measured: Vec<(f64, &str)> =
         nodes.iter().filter_map(|it| Some((it.traits.bandwidths[index]?, &*it.name))).collect();
     measured.sort_by(|a, b| a.0.total_cmp(&b.0));
     let median = measured.get(measured.len() / 2).filter(|_| measured.len() > 2)?.0;
-    measured.retain(|(rate, _)| *rate < median * LEAST_OF_MEDIAN);
+    measured.retain(|(rate, _)| *rate < median * least);
     let (lowest, highest) = (measured.first()?.0, measured.last()?.0);
     let value = if measured.len() == 1 {
         format!("{lowest:.1} GB/s")

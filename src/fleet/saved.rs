@@ -36,7 +36,9 @@ pub fn nodes(paths: &[PathBuf], adjust: &(dyn Fn(&mut Policy) + Sync)) -> Result
             let is_nameless = facts.capture.is_redacted && !facts.capture.policy.keep_host_names;
             Node::checked(if is_nameless { stem(path) } else { facts.platform.host_name.clone() }, &facts)
         }
-        Err(error) => Node::unchecked(stem(path), &error.root_cause().to_string()),
+        Err(error) => {
+            Node::unchecked(stem(path), &format!("its report cannot be read: {}", error.root_cause()))
+        }
     });
     // Several reports of one name, as from containers or from different days, go by their files.
     let names: [fn(&Path) -> String; 2] = [stem, |path| text::from_os(path)];

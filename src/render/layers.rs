@@ -24,8 +24,8 @@ pub fn rows(facts: &Facts, diagnosis: &Diagnosis) -> Vec<Row> {
         ("Driver", Layer::Driver, Some(driver(facts))),
         ("Runtime", Layer::Runtime, Some(runtime(facts))),
         ("Toolkit", Layer::Toolkit, Some(toolkit(facts))),
-        ("Launch", Layer::Launch, on_gpu_node(launch(facts, diagnosis))),
         ("Python", Layer::Program, python(facts)),
+        ("Launch", Layer::Launch, on_gpu_node(launch(facts, diagnosis))),
     ];
     let rows = layers.into_iter().filter_map(|(name, layer, line)| {
         let (own_mark, detail) = line?;

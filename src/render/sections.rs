@@ -32,16 +32,13 @@ pub fn sections(facts: &Facts, diagnosis: &Diagnosis) -> Vec<Section> {
         ]
     });
     add("Program", run.collect());
-    let components = facts.inspections.iter().flat_map(|it| &it.components);
-    for (component, prediction) in components.zip(rules::predictions(facts, &diagnosis.findings)) {
-        let verdict = vec![pair("in", &prediction.path), pair("verdict", inspect::outcome(&prediction).1)];
-        let libraries =
-            inspect::libraries(component).into_iter().map(|row| pair("library", row.join("  ").trim()));
-        add(
-            &prediction.name,
-            [verdict, inspect::summary(component, &prediction), libraries.collect()].concat(),
-        );
-    }
+    // What was asked about comes first, and a Python that was only come across later.
+    let (first, later) = if facts.capture.inspected.is_empty() {
+        (Vec::new(), programs(facts, diagnosis))
+    } else {
+        (programs(facts, diagnosis), Vec::new())
+    };
+    first.into_iter().for_each(|(name, rows)| add(&name, rows));
     add("Versions", versions(facts));
     add("GPUs", facts.nvml.gpus.iter().flat_map(gpu).collect());
     add("Deep test", facts.deep.iter().flat_map(|it| deep::rows(facts, it)).collect());
@@ -60,6 +57,7 @@ pub fn sections(facts: &Facts, diagnosis: &Diagnosis) -> Vec<Section> {
     });
     add(LIBRARIES, copies.collect());
     add("Modules", facts.software.modules.iter().map(|it| pair(&it.name, &it.file)).collect());
+    later.into_iter().for_each(|(name, rows)| add(&name, rows));
     add(
         "Variables",
         facts
@@ -79,6 +77,23 @@ pub fn sections(facts: &Facts, diagnosis: &Diagnosis) -> Vec<Section> {
     );
     add("Not checked", not_checked(facts).into_iter().map(|it| vec![it]).collect());
     sections
+}
+
+fn programs(facts: &Facts, diagnosis: &Diagnosis) -> Vec<(String, Vec<Vec<String>>)> {
+    let components = facts.inspections.iter().flat_map(|it| &it.components);
+    let described =
+        components.zip(rules::predictions(facts, &diagnosis.findings)).map(|(component, prediction)| {
+            let verdict =
+                vec![pair("in", &prediction.path), pair("verdict", inspect::outcome(&prediction).1)];
+            let is_of_interest = prediction.has_warning || !facts.capture.inspected.is_empty();
+            let libraries = inspect::libraries(component)
+                .into_iter()
+                .filter(|_| is_of_interest)
+                .map(|row| pair("library", row.join("  ").trim()));
+            let rows = [verdict, inspect::summary(component, &prediction), libraries.collect()].concat();
+            (prediction.name, rows)
+        });
+    described.collect()
 }
 
 fn pair(name: &str, value: impl ToString) -> Vec<String> {

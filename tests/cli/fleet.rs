@@ -42,7 +42,7 @@ fn nodes_are_grouped_by_finding_and_the_odd_ones_stand_out() {
     assert_eq!(outcome.code, 1);
     assert_eq!(groups("findings", "id")[0], "uvm-node-unusable gpu[003-005,019]");
     assert_eq!(groups("outliers", "what"), ["driver gpu009", "firmware gpu007", "copy to the host gpu008"]);
-    assert_eq!(groups("not_checked", "reason"), ["it is empty gpu021"]);
+    assert_eq!(groups("not_checked", "reason"), ["its report cannot be read: it is empty gpu021"]);
     scene.run(&["fleet", "reports", "-o", "map.html"]);
     assert_eq!(
         std::fs::read_to_string(scene.path("map.html")).unwrap().matches("<div class=\"box").count(),
