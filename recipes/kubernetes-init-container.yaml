@@ -1,6 +1,7 @@
 # A pod that starts only on a GPU where kernels run. The init container asks for the same
 # GPUs as the workload, and takes the doctor from the node, so any glibc image will do.
-# A fault of the node's shows in `kubectl describe pod`, as the init container's message.
+# A fault shows in `kubectl describe pod`, as the init container's message.
+# Status 2, no verdict, lets the pod start.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -13,7 +14,7 @@ spec:
       command:
         - /bin/sh
         - -c
-        - /opt/cuda-doctor check -q --node-only --periodic --role compute >"$MESSAGE" 2>&1; test $? != 1
+        - /opt/cuda-doctor check -q --role compute >"$MESSAGE" 2>&1; case $? in 0 | 2) ;; *) exit 1 ;; esac
       env:
         - { name: MESSAGE, value: /dev/termination-log }
         - { name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility" }

@@ -71,12 +71,15 @@ pub fn examine(arguments: &Arguments, common: &Common, own: &Environment) -> Res
     options.policy.xids_since = arguments.xids_since.or(options.policy.xids_since);
     options.no_launch = arguments.no_launch;
     options.policy.expect_gpus = arguments.expect_gpus.or(common.site.policy.expect_gpus);
+    if options.policy.expect_gpus == Some(0) {
+        options.role_without_gpu = Some(Role::Login);
+    }
     let wants_gpus = arguments.deep || arguments.expect_gpus.is_some_and(|it| it > 0);
     let implied = wants_gpus.then_some(Role::Compute);
     options.role = arguments.role.map_or(implied.or(common.site.role), |it| it.role().or(implied));
     anyhow::ensure!(
-        !arguments.deep || options.role == Some(Role::Compute),
-        "--deep needs a GPU, which a login node has not"
+        !wants_gpus || options.role == Some(Role::Compute),
+        "--deep and --expect-gpus need GPUs, and --role login looks for none"
     );
     let mut environment = own.clone();
     let mut subject = Vec::new();

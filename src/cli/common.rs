@@ -34,7 +34,7 @@ pub struct Common {
     /// Print one line
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
-    /// End within this time [default: 20, and 5 more for each further GPU]
+    /// End the check within this time [default: 20, and 5 more for each further GPU]
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
     /// Exit 1 on a warning too

@@ -16,7 +16,7 @@ pub struct Arguments {
 /// Standard output is evaluated, so it gets statements and nothing else.
 pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
     common.format(&[Format::Text])?;
-    anyhow::ensure!(!common.redact, "a fix cannot be redacted: it would no longer work");
+
     let shell = arguments.shell.or_else(calling_shell).unwrap_or_else(|| Shell::of(environment));
     let facts = check::examine(&check::Arguments::default(), common, environment)?;
     let diagnosis = rules::diagnose(&facts);

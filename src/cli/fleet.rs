@@ -43,6 +43,12 @@ pub struct Arguments {
     launcher_arguments: Vec<String>,
 }
 
+impl Arguments {
+    pub fn reaches_nodes(&self) -> bool {
+        self.nodes.is_some()
+    }
+}
+
 pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) -> Result<u8> {
     let format = common.format(&[Format::Text, Format::Json, Format::Html])?;
     let nodes = match &arguments.nodes {

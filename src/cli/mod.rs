@@ -112,8 +112,19 @@ fn tell_nagios(message: &str) -> u8 {
 
 fn dispatch(mut cli: Cli, environment: &Environment) -> anyhow::Result<u8> {
     use Command::*;
-    if !matches!(cli.command, Some(Libs(_) | Explain(_) | Replay(_) | Diff(_) | Fleet(_) | Generate(_))) {
-        cli.common.site = site::read(cli.common.config.as_deref())?;
+    match &cli.command {
+        Some(Fleet(arguments)) if arguments.reaches_nodes() => {}
+        Some(Libs(_) | Explain(_) | Replay(_) | Diff(_) | Fleet(_) | Generate(_)) => {
+            anyhow::ensure!(
+                cli.common.config.is_none(),
+                "this command reads no policy; a saved report carries its own, to which --ignore and --strict add"
+            );
+        }
+        _ => cli.common.site = site::read(cli.common.config.as_deref())?,
+    }
+    if cli.common.redact && matches!(cli.command, Some(Libs(_) | Fix(_) | Modules(_) | Fleet(_) | Explain(_)))
+    {
+        anyhow::bail!("this command's output cannot be redacted; `cuda-doctor report` writes a file that is");
     }
     let common = &cli.common;
     if cli.command.is_some() && cli.check != check::Arguments::default() {

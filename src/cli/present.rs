@@ -14,6 +14,8 @@ pub const EVERY_FORMAT: &[Format] =
 
 pub struct Shown {
     pub text: String,
+    /// The same in one line.
+    pub line: String,
     pub verdict: Verdict,
     pub exit_code: u8,
 }
@@ -48,7 +50,7 @@ pub fn render(facts: Facts, format: Format, common: &Common, style: Style) -> Sh
         Format::Nagios => render::nagios::status(diagnosis.verdict, facts.capture.policy.strict).0,
         _ => diagnosis.verdict.exit_code(facts.capture.policy.strict),
     };
-    Shown { text, verdict: diagnosis.verdict, exit_code }
+    Shown { text, line: render::text::one_line(&facts, &diagnosis), verdict: diagnosis.verdict, exit_code }
 }
 
 /// No rule reads them, so nothing is lost by never writing them.

@@ -27,7 +27,9 @@ pub fn run(arguments: &check::Arguments, mut common: Common, environment: &Envir
                 true => {
                     "attach that file to your ticket; it keeps names and serial numbers, and secrets are removed"
                 }
-                false => "attach that file to your ticket; names, addresses and secrets are replaced",
+                false => {
+                    "attach that file to your ticket; users, hosts, addresses and secrets are replaced, and the names of projects are not"
+                }
             });
         }
     }

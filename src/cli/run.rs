@@ -16,7 +16,7 @@ pub struct Arguments {
     /// Run under NVIDIA's compute-sanitizer, to find overruns that raise no error
     #[arg(long)]
     memcheck: bool,
-    /// The program and its arguments
+    /// The program and all its arguments, so flags for the doctor go before it. Its exit status is passed on, and --timeout does not limit it
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -60,8 +60,12 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
     if !matches!(unwritten, Some(Ok(()))) {
         let _ = std::io::stderr().write_all(report.as_bytes());
     }
-    if let Some(Err(error)) = &unwritten {
-        super::complain(&format!("{error:#}"));
+    match (&unwritten, &common.output) {
+        (Some(Err(error)), _) => super::complain(&format!("{error:#}")),
+        (_, Some(file)) if !common.quiet => {
+            super::complain(&format!("wrote {}: {}", file.display(), shown.line.trim_end()))
+        }
+        _ => {}
     }
     Ok(match (run.status, shown.verdict) {
         (0, _) if matches!(unwritten, Some(Err(_))) => super::USAGE_ERROR,

@@ -148,6 +148,11 @@ impl Facts {
             && self.run.as_ref().is_none_or(|run| run.machine_checked)
     }
 
+    /// Whether a traced program or its launcher set this, so that no change in the shell would last.
+    pub fn is_set_by_program(&self, variable: &str) -> bool {
+        self.run.iter().flat_map(|run| &run.own_variables).any(|it| it == variable)
+    }
+
     /// Whether anything shows a GPU. A sandbox may hide all sources but one.
     pub fn has_gpu(&self) -> bool {
         self.gpu_count() > 0

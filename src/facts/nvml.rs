@@ -1,6 +1,6 @@
 //! What NVML answered. A field is `None` where the GPU does not support it.
 
-use super::{Failure, FilePath, GpuUuid, Printed, Version};
+use super::{Failure, FilePath, GpuUuid, Printed, Problem, Version};
 use crate::text;
 use serde::{Deserialize, Serialize};
 
@@ -208,6 +208,14 @@ impl Nvml {
         let instances = instances.filter(|part| part.memory.is_some_and(Memory::is_nearly_full));
         let uuids = whole.map(|gpu| &gpu.uuid).chain(instances.map(|part| &part.uuid));
         uuids.chain(in_use).cloned().collect()
+    }
+
+    /// Whether it stopped before it could say which GPUs are in use. A library that is absent never could.
+    pub fn was_cut_short(&self) -> bool {
+        let mut failures = self.failure.iter().chain(self.gpus.iter().flat_map(|gpu| &gpu.failure));
+        failures.any(|it| {
+            it.is_inconclusive() || matches!(it.problem, Problem::Hung { .. } | Problem::Crashed { .. })
+        })
     }
 
     pub fn gpu_holding(&self, uuid: &GpuUuid) -> Option<&NvmlGpu> {

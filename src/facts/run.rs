@@ -24,6 +24,8 @@ pub struct Run {
     pub driver_cuda: Option<Version>,
     /// Whether the machine was probed in the program's environment.
     pub machine_checked: bool,
+    /// The variables that the program or its launcher set for itself.
+    pub own_variables: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -41,6 +41,10 @@ pub struct Alarm {
 impl Node {
     pub fn checked(name: String, facts: &Facts) -> Self {
         let diagnosis = rules::diagnose(facts);
+        let gpus = &facts.cuda.gpus;
+        if diagnosis.verdict != Verdict::Broken && !gpus.is_empty() && gpus.iter().all(|gpu| gpu.left_alone) {
+            return Self::unchecked(name, "busy");
+        }
         let alarms = diagnosis.findings.into_iter().filter(|it| it.severity != Severity::Info);
         let findings = alarms
             .map(|it| Alarm { id: it.id, severity: it.severity, title: it.title, fix: it.fix.summary })

@@ -17,6 +17,7 @@ pub struct Traits {
     driver: Option<String>,
     gpu_count: Option<String>,
     firmware: Option<String>,
+    nvlinks: Option<String>,
     /// Its slowest GPU's, in the order of `BANDWIDTHS`.
     bandwidths: [Option<f64>; 3],
 }
@@ -36,6 +37,13 @@ impl Traits {
             driver: facts.module_version().map(ToString::to_string),
             gpu_count: Some(facts.gpu_count().to_string()),
             firmware: of_gpus(|it| it.vbios.as_ref()),
+            nvlinks: facts
+                .nvml
+                .gpus
+                .iter()
+                .filter_map(|it| it.active_nvlinks)
+                .reduce(u32::saturating_add)
+                .map(|it| it.to_string()),
             bandwidths: [slowest(|it| it.device_copy), slowest(|it| it.to_host), slowest(|it| it.to_device)],
         }
     }
@@ -73,6 +81,7 @@ pub fn among(nodes: &[Node]) -> Vec<Outlier> {
     for peers in by_model.values() {
         outliers.extend(minorities("GPU count", peers, |it| &it.gpu_count));
         outliers.extend(minorities("firmware", peers, |it| &it.firmware));
+        outliers.extend(minorities("active NVLinks", peers, |it| &it.nvlinks));
         outliers.extend((0..BANDWIDTHS.len()).filter_map(|index| slow(peers, index)));
     }
     outliers

@@ -27,9 +27,12 @@ fn judged(facts: &Facts) -> Vec<Finding> {
     let mut findings = rules::judge(facts);
     let policy = &facts.capture.policy;
     findings.retain(|finding| !policy.ignore.iter().any(|id| id == finding.id));
-    findings.retain(|finding| {
-        !policy.node_only || finding.owner == rules::Owner::Node || finding.layer == Layer::Doctor
-    });
+    // Another's error is still shown, since it may be why the node got no verdict.
+    let is_anothers =
+        |it: &Finding| policy.node_only && it.owner != rules::Owner::Node && it.layer != Layer::Doctor;
+    findings.retain(|it| it.is_error() || !is_anothers(it));
+    findings.iter_mut().filter(|it| is_anothers(it)).for_each(|it| it.severity = Severity::Warning);
+    findings.sort_by_key(|it| it.severity);
     for finding in findings.iter_mut().filter(|_| facts.job().is_some()) {
         finding.changes.retain(|change| change.variable != VISIBLE_DEVICES);
     }
@@ -174,8 +177,11 @@ fn add_commands(finding: &mut Finding, facts: &Facts, changes: &[Change]) {
     let shell = Shell::of(&facts.environment);
     let repaired = applied(&facts.environment, changes);
     let variables = text::distinct(finding.changes.iter().map(|change| &change.variable));
-    let statements: Vec<String> =
-        variables.into_iter().map(|name| shell.statement(name, repaired.get(name))).collect();
+    let statements: Vec<String> = variables
+        .into_iter()
+        .filter(|name| !facts.is_set_by_program(name))
+        .map(|name| shell.statement(name, repaired.get(name)))
+        .collect();
     let is_plain = |it: &String| it.len() <= READABLE_COMMAND && !it.contains(text::is_unprintable);
     let fix_prints_it = finding.fix.outcome.is_some() && facts.capture.is_plain_check();
     let commands: Vec<String> = match statements.iter().all(is_plain) || !fix_prints_it {

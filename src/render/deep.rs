@@ -37,6 +37,7 @@ pub fn rows(facts: &Facts, deep: &Deep) -> Vec<Vec<String>> {
             ("device copy", tested.device_copy.map(|it| of_rating(it, tested.rated_memory))),
             ("to the host", tested.to_host.map(|it| of_rating(it, link))),
             ("from the host", tested.to_device.map(|it| of_rating(it, link))),
+            ("NVLinks", whole.and_then(|it| it.active_nvlinks).map(|it| format!("{it} up"))),
             ("failed", tested.failure.as_ref().map(ToString::to_string)),
         ];
         figures

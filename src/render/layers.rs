@@ -186,6 +186,9 @@ fn launch(facts: &Facts, diagnosis: &Diagnosis) -> Line {
             (Mark::Untested, "not tested: needs the driver".to_owned())
         }
         Launch::Skipped if facts.capture.no_launch => (Mark::Untested, "not tested: --no-launch".to_owned()),
+        Launch::Skipped if facts.capture.policy.idle_only && facts.nvml.was_cut_short() => {
+            (Mark::Untested, "not tested: NVML did not say which GPUs are in use".to_owned())
+        }
         Launch::Skipped if gpus.iter().all(|gpu| gpu.left_alone) => {
             (Mark::Untested, "not tested: in use".to_owned())
         }
@@ -239,7 +242,14 @@ fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
         _ if facts.deep.is_some() => (Mark::Good, "Kernels run here, and every GPU passed the deep test"),
         _ => (Mark::Good, "Kernels run here"),
     };
-    let busy = gpus.iter().filter(|gpu| gpu.left_alone).map(|gpu| {
+    let counts = if counts.is_empty() { String::new() } else { format!(": {}", counts.join(", ")) };
+    let mark = if diagnosis.verdict == Verdict::Warning { Mark::Doubtful } else { mark };
+    (mark, text::visible(&format!("{sentence}{counts}.{}", spared(facts))))
+}
+
+/// A sentence for each GPU that was left alone. The recipes look for those two words.
+pub fn spared(facts: &Facts) -> String {
+    let busy = facts.cuda.gpus.iter().filter(|gpu| gpu.left_alone).map(|gpu| {
         let holder = facts.nvml.gpu_holding(&gpu.uuid).and_then(|it| it.processes.first());
         format!(
             " GPU {} is {}{}, and was left alone.",
@@ -252,7 +262,5 @@ fn verdict(facts: &Facts, diagnosis: &Diagnosis) -> Line {
             holder.map(|it| format!(" with {}", it.describe())).unwrap_or_default()
         )
     });
-    let counts = if counts.is_empty() { String::new() } else { format!(": {}", counts.join(", ")) };
-    let mark = if diagnosis.verdict == Verdict::Warning { Mark::Doubtful } else { mark };
-    (mark, text::visible(&format!("{sentence}{counts}.{}", busy.collect::<String>())))
+    busy.collect()
 }

@@ -64,14 +64,18 @@ impl Style {
         if self.colour { text.bold().to_string() } else { text.to_owned() }
     }
 
-    /// Wraps at spaces only, so that a path can still be copied.
+    /// Wraps at spaces only, and never between backticks, so that a path or a command can still be copied.
     pub fn wrap(self, text: &str, first: &str, later: &str) -> String {
         let options = textwrap::Options::new(self.width)
             .initial_indent(first)
             .subsequent_indent(later)
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::fill(text, options) + "\n"
+        // A no-break space stands in while the lines are filled.
+        let pieces = text.split('`').enumerate().map(|(index, it)| {
+            if index % 2 == 1 && it.len() < self.width { it.replace(' ', "\u{a0}") } else { it.to_owned() }
+        });
+        textwrap::fill(&pieces.collect::<Vec<_>>().join("`"), options).replace('\u{a0}', " ") + "\n"
     }
 }
 

@@ -42,11 +42,17 @@ pub fn repair_hint(facts: &Facts, diagnosis: &Diagnosis) -> String {
 /// One line, fit for a drain reason.
 pub fn one_line(facts: &Facts, diagnosis: &Diagnosis) -> String {
     // A GPU that has failed once can pass the next check, so a script must not resume its node.
-    let is_hardware = |it: &Finding| {
-        it.is_error()
-            && (matches!(it.layer, Layer::Gpu | Layer::Launch)
-                || ["driver-hang", "earlier-probe-stuck"].contains(&it.id))
+    let is_hardware = |it: &Finding| match it.id {
+        "driver-hang" | "earlier-probe-stuck" => it.is_error(),
+        "fabric-manager" | "mig-without-instance" | "compute-mode-prohibited" => false,
+        _ => it.is_error() && matches!(it.layer, Layer::Gpu | Layer::Launch),
     };
+    let suffix = if diagnosis.verdict == Verdict::Warning {
+        text::visible(&layers::spared(facts))
+    } else {
+        String::new()
+    };
+    let suffix = if suffix.is_empty() { suffix } else { format!(".{suffix}") };
     let prefix = if facts.capture.policy.node_only && diagnosis.findings.iter().any(is_hardware) {
         "hardware "
     } else {
@@ -58,7 +64,7 @@ pub fn one_line(facts: &Facts, diagnosis: &Diagnosis) -> String {
         .first()
         .filter(|it| it.is_error() || (it.severity == Severity::Warning && !has_own_summary))
     {
-        Some(first) => format!("{prefix}{}[{}]: {}\n", first.severity.name(), first.id, first.title),
+        Some(first) => format!("{prefix}{}[{}]: {}{suffix}\n", first.severity.name(), first.id, first.title),
         None => format!("{}\n", layers::conclusion(facts, diagnosis).1),
     }
 }

@@ -141,6 +141,7 @@ fn aspects(facts: &Facts) -> Vec<(String, String)> {
     // Each job, and each container, is given other GPUs.
     let is_granted = |name: &str, value: &str| {
         name.ends_with("_VISIBLE_DEVICES")
+            && facts.cuda.driver.initialised
             && !value.is_empty()
             && (facts.job().is_some() || value.contains("GPU-"))
     };

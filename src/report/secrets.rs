@@ -3,16 +3,19 @@
 use regex_lite::{Captures, Regex};
 use std::sync::LazyLock;
 
-const NAME: &str = r"[\w.-]*(?:token|secret|password|passwd|passphrase|pwd|[_.-]pass|api[_-]?key|[_.-]key|credentials?|auth|authorization|signature)(?:[_.-][\w.-]*)?";
+const NAME: &str = r"[\w.-]*(?:token|secret|password|passwd|passphrase|pwd|[_.-]pass|api[_-]?key|[_.-]key|credentials?|auth|authorization|signature|\bsig)(?:[_.-][\w.-]*)?";
 
 /// In each, the last group that matched is the secret.
 static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let value = r#"(?:'([^']+)'|"([^"]+)"|([^\s'"&;:/$][^\s'"&;:/]*))"#;
+    let value = r#"(?:'([^']+)'|"([^"]+)"|([^\s'"&;$][^\s'"&;]*))"#;
     let patterns = [
-        r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})".to_owned(),
-        format!(r#"(?i)(?:^|[^\w.-]){NAME}(?:\s*=\s*|"\s*:\s*|:\s+){value}"#),
+        r"(?i)\b(?:bearer\s+([\w.~+/=-]+)|authorization: \w+\s+([\w.~+/=-]+))".to_owned(),
+        // In a list of paths, the secret ends with its directory.
+format!(r"(?i)/{NAME}=([^\s:/]+)"),
+format!(r#"(?i)(?:^|[^\w./-]){NAME}(?:\s*=\s*|"\s*:\s*|:\s+){value}"#),
         format!(r"(?i)\s-{NAME}\s+{value}"),
         r"://([^\s/@]+)@".to_owned(),
+r"\s(?:-u|--user)[ =][\w.@-]+:(\S+)".to_owned(),
         r"(?:^|[^A-Za-z0-9])((?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|sk_live_|xox[a-z]-|nvapi-|pypi-|AIza)[\w-]{12,}|(?:AKIA|ASIA)[A-Z0-9]{12,}|eyJ[\w-]{8,}\.[\w.-]+)".to_owned(),
     ];
     patterns.iter().filter_map(|it| Regex::new(it).ok()).collect()
@@ -57,15 +60,19 @@ impl Secrets {
     /// In a command, the whole of a secret option's value goes, whatever it holds.
     pub fn hide_in_command(&mut self, words: &mut [String]) {
         let is_secret = |name: &str| FLAG.as_ref().is_none_or(|it| it.is_match(name));
-        let mut follows_flag = false;
+        let (mut follows_flag, mut follows_user) = (false, false);
         for word in words {
             let is_flag = word.starts_with('-') && is_secret(word);
             *word = match word.split_once('=') {
                 _ if follows_flag && !word.starts_with("--") => self.placeholder(word),
-                Some((name, value)) if is_secret(name) => format!("{name}={}", self.placeholder(value)),
+                _ if follows_user && word.contains(':') => self.placeholder(word),
+                // A shell's command line may start with an assignment, and go on.
+                Some((name, value)) if is_secret(name) && (name.starts_with('-') || !value.contains(' ')) => {
+                    format!("{name}={}", self.placeholder(value))
+                }
                 _ => self.hide(word),
             };
-            follows_flag = is_flag;
+            (follows_flag, follows_user) = (is_flag, ["-u", "--user"].contains(&word.as_str()));
         }
     }
 }
@@ -87,9 +94,31 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_command_keeps_all_but_its_secrets() {
+        let mut words = [
+            "--user",
+            "bob:pw",
+            "--api-key",
+            "a b",
+            "--token=c d",
+            "X_TOKEN=e ./go",
+            "https://h/c?sv=1&sig=f",
+            "Authorization: Bearer g",
+        ]
+        .map(String::from);
+        Secrets::default().hide_in_command(&mut words);
+        assert_eq!(
+            words.join("|"),
+            "--user|SECRET-1|--api-key|SECRET-2|--token=SECRET-3|X_TOKEN=SECRET-4 ./go|https://h/c?sv=1&sig=SECRET-5|Authorization: SECRET-7 SECRET-6"
+        );
+    }
+
+    #[test]
     fn secrets_go_and_ordinary_text_stays() {
-        assert_eq!(SHAPES.len(), 5);
+        assert_eq!(SHAPES.len(), 7);
         for (text, hidden) in [
+            ("export AWS_SECRET_ACCESS_KEY=wJal/K7M:x; y", "export AWS_SECRET_ACCESS_KEY=SECRET-1; y"),
+            ("/a/token=abc/lib:/b", "/a/token=SECRET-1/lib:/b"),
             ("HF_TOKEN=abc123 ./run", "HF_TOKEN=SECRET-1 ./run"),
             ("curl -H 'Authorization: Bearer abc.def-123'", "curl -H 'Authorization: SECRET-2 SECRET-1'"),
             ("git clone https://me:hunter2@example.org/x", "git clone https://SECRET-1@example.org/x"),

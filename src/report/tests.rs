@@ -119,3 +119,19 @@ fn other_users_and_their_processes_go() {
     assert_eq!(redacted.nvml.gpus[0].processes[0].describe(), "process 9 (PROCESS)");
     assert_eq!(redacted.nvml.gpus[0].processes[0].user_id, Some(1001));
 }
+
+#[test]
+fn names_are_found_in_the_layouts_of_large_sites_and_in_options() {
+    let mut facts = recorded("run-13-hello");
+    facts.platform.user_name = "mgarcia".into();
+    facts.environment.set(
+        "LIBRARY_PATH",
+        "/scratch/mgarcia:/scratch/jdoe/l:/global/homes/b/bwong:/mnt/c/Users/Ana Diaz/l:/net/nfs01/x",
+    );
+    facts.run.as_mut().unwrap().command =
+        ["--master_addr", "gpu017", "--author=Maria Garcia"].map(String::from).into();
+    let redacted = serde_json::to_string(&redact::redacted(&facts)).unwrap().to_lowercase();
+    for name in ["garcia", "jdoe", "bwong", "diaz", "nfs01", "gpu017"] {
+        assert!(!redacted.contains(name), "{name}");
+    }
+}

@@ -14,6 +14,8 @@ pub enum Origin<'a> {
     /// A line of `ld.so.conf`, or `/etc/ld.so.preload`.
     LoaderConfiguration(&'a str),
     System,
+    /// The traced program, or the script that started it.
+    Program,
     NotFound {
         files_read: usize,
     },
@@ -78,7 +80,11 @@ impl<'a> Origin<'a> {
                 return Self::Lines { lines, certain: certain && is_sure };
             }
         }
-        Self::NotFound { files_read: facts.origins.files_read }
+        if facts.is_set_by_program(variable) {
+            Self::Program
+        } else {
+            Self::NotFound { files_read: facts.origins.files_read }
+        }
     }
 
     /// How to be rid of `what` for good: an entry, or a variable's name.
@@ -104,6 +110,9 @@ impl<'a> Origin<'a> {
             Self::LoaderConfiguration(place) => {
                 format!("As root, take {what} out of {place} and run ldconfig.")
             }
+            Self::Program => {
+                format!("Take {what} out of the program's own code, or of the script that starts it.")
+            }
             Self::System => format!("As root, remove {what} and run ldconfig."),
             Self::NotFound { .. } => format!("Take {what} out of the script or command that sets it."),
         }
@@ -115,6 +124,7 @@ impl<'a> Origin<'a> {
             Self::Module(module) => format!("in {}", module.file),
             Self::Lines { lines, .. } => format!("at {}", text::list(lines.iter().map(|line| line.place()))),
             Self::LoaderConfiguration(place) => format!("at {place}"),
+            Self::Program => "in the program or its launcher".to_owned(),
             Self::System | Self::NotFound { .. } => "where it is set".to_owned(),
         }
     }
@@ -169,6 +179,7 @@ impl Finding {
             }
             Origin::LoaderConfiguration(place) => self.show("set by", place),
             Origin::System => self,
+            Origin::Program => self.show("set by", "the program itself, or a script that starts it"),
             Origin::NotFound { files_read } => self.show(
                 "set by",
                 format!(

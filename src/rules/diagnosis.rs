@@ -123,6 +123,14 @@ fn is_complete(facts: &Facts) -> bool {
         (gpu.is_proven() || gpu.left_alone || facts.capture.no_launch)
             && !gpu.failures().any(Failure::is_inconclusive)
     };
+    let is_health_unread = facts.capture.policy.idle_only && facts.nvml.was_cut_short();
+    let is_deep_unfinished = facts
+        .deep
+        .as_ref()
+        .is_some_and(|it| it.gpus.iter().filter(|it| it.failure.is_none()).count() < facts.cuda.gpus.len());
+    if is_health_unread || is_deep_unfinished {
+        return false;
+    }
     let cuda = &facts.cuda;
     let gpus_settled = cuda.driver.initialised && !cuda.gpus.is_empty() && cuda.gpus.iter().all(is_settled);
     let cut_short = cuda.runtime.iter().flat_map(|it| &it.failure).any(Failure::is_inconclusive);

@@ -186,7 +186,13 @@ impl Finding {
     }
 
     /// With the site's severity, note and link.
-    pub fn adjusted(self, policy: &Policy) -> Self {
+    pub fn adjusted(mut self, policy: &Policy) -> Self {
+        // A fault that the site waves through must not stand for everything else that is wrong with its GPU.
+        let is_lowered =
+            policy.adjustments.get(self.id).and_then(|it| it.severity).is_some_and(|it| it > self.severity);
+        if is_lowered || policy.ignore.iter().any(|id| id == self.id) {
+            self.explains.retain(|it| !matches!(it, Symptom::GpuAt(_)));
+        }
         let Some(site) = policy.adjustments.get(self.id) else { return self };
         Self { severity: site.severity.unwrap_or(self.severity), ..self }
             .show_each(

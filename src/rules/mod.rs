@@ -199,11 +199,11 @@ pub fn judge(facts: &Facts) -> Vec<Finding> {
             Check::Many(check) => check(&case),
         };
         for finding in found {
-            case.accept(&finding);
             let owner = if finding.owner == Owner::default() { rule.owner } else { finding.owner };
-            findings.push(
-                Finding { id: rule.id, layer: rule.layer, owner, ..finding }.adjusted(&facts.capture.policy),
-            );
+            let finding =
+                Finding { id: rule.id, layer: rule.layer, owner, ..finding }.adjusted(&facts.capture.policy);
+            case.accept(&finding);
+            findings.push(finding);
         }
     }
     findings.sort_by_key(|finding| (finding.severity, finding.sequence));

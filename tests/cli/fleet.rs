@@ -58,6 +58,8 @@ fn redacted_reports_go_by_their_files_and_a_gap_is_no_pass() {
     }
     let whole = scene.run(&["fleet", "n1.md", "n2.html"]);
     assert!(whole.code == 0 && whole.stdout.contains("healthy: n[1-2]"), "{}", whole.stdout);
+    scene.file("n4.json", recorded("periodic-leaves-a-busy-gpu").to_string());
+    assert!(scene.run(&["fleet", "n4.json"]).stdout.contains("not checked: node  (1 node)\n  busy"));
     let gap = scene.run(&["fleet", "-q", "n1.md", "n3.md"]);
     assert_eq!((gap.code, &*gap.stdout), (2, "2 nodes: 1 not checked, 1 healthy.\n"));
 }

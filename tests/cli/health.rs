@@ -81,7 +81,10 @@ fn only_the_nodes_own_faults_give_status_1_under_node_only() {
         format!("{} {}", outcome.code, outcome.stdout.split(':').next().unwrap())
     };
     assert_eq!(line(&node("2", "ecc@1"), &[]), "1 hardware error[ecc-uncorrectable]");
-    assert!(line(node("1", "").set("CUDA_VISIBLE_DEVICES", ""), &[]).starts_with("2 No verdict"));
+    assert_eq!(
+        line(node("1", "").set("CUDA_VISIBLE_DEVICES", ""), &[]),
+        "2 warning[visible-devices-invalid]"
+    );
     // With so little time, a slow start cannot be told from a hang.
     assert_eq!(line(&node("1", "hang-init"), &["--timeout", "1"]), "2 warning[check-incomplete]");
 }
@@ -158,4 +161,27 @@ fn metrics_name_each_gpu_and_finding_once() {
     ] {
         assert!(metrics.lines().any(|it| it == line), "no {line} in {metrics}");
     }
+}
+
+#[test]
+fn a_fault_that_is_ignored_hides_no_other_on_its_gpu() {
+    node("1", "ecc,stuck-bit")
+        .check(&[DEEP, &["--ignore", "ecc-uncorrectable"]].concat())
+        .is("1 proven deep-test-failed");
+}
+
+#[test]
+fn nothing_is_launched_or_passed_where_it_is_not_known_who_uses_a_gpu() {
+    node("1", "crash-nvml,crash-context").check(&["--periodic"]).is("2 skipped nvml-unusable");
+    node("1", "in-use").check(&[DEEP, &["--node-only"]].concat()).is("2 skipped deep-gpu-untested");
+}
+
+#[test]
+fn each_mig_instance_gets_the_deep_test() {
+    node("3", "mig,stuck-bit@2").check(DEEP).is("1 proven deep-test-failed").says("GPU 2 ");
+}
+
+#[test]
+fn a_node_that_should_have_no_gpu_passes_without_one() {
+    Scene::new().check(&["--expect-gpus", "0"]).is("0 skipped");
 }

@@ -245,3 +245,17 @@ fn a_host_compiler_that_nvcc_refuses_is_replaced_by_one_that_it_accepts() {
     scene.set("NVCC_APPEND_FLAGS", "--allow-unsupported-compiler").check(&[]).is("0 proven");
     assert!(!std::path::Path::new(&scene.path("nvcc-was-run")).exists());
 }
+
+#[test]
+fn nvidias_libraries_do_not_vouch_for_the_programs_own() {
+    let mut scene = Scene::new();
+    let [own, nvidias] = [("libmine.so", 80), ("libcublas.so.12", 90)]
+        .map(|(name, sm)| scene.library(name, &device_code(&[&[(CUBIN, sm)]]), &[]));
+    let program = scene.build("program", "int main() {}", &[&own, &nvidias]);
+    scene
+        .set("LD_LIBRARY_PATH", scene.path(""))
+        .inspect(&program, &["--gpu", "H100"])
+        .is("1 skipped no-code-for-gpu")
+        .says("libmine.so, which program loads");
+    scene.inspect(&program, &["--gpu", "A100"]).is("0 skipped no-code-for-gpu");
+}

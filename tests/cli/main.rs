@@ -2,6 +2,7 @@
 
 mod blame;
 mod canary;
+mod docs;
 mod explain;
 mod fleet;
 mod hardening;

@@ -61,6 +61,7 @@ for built in "$parts/programs-12" "$scratch/programs-13"; do
         hides-gpus:visible-devices-invalid; do
         traced "$v-${case%:*}" "1 broken ${case#*:}" "$built/assorted" "${case%:*}"
         [ "${case%:*}" != first-call ] || names 'store(int*)'
+        [ "${case%:*}" != hides-gpus ] || names 'the program itself'
     done
     traced "$v-null" "1 broken kernel-faulted" "$built/assorted" null
     names "one of 2 kernels"

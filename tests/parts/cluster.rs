@@ -108,11 +108,19 @@ fn the_nhc_check_remembers_a_hardware_fault() {
     let script = format!(
         r#"die() {{ echo "$2"; }}; log() {{ :; }}; . {ROOT}/recipes/cuda-doctor.nhc; check_cuda_doctor 60"#
     );
-    for (faults, code) in [("", 0), ("ecc", 1), ("", 1)] {
+    let steps = [
+        ("", ""),
+        ("crash-init", "driver-crash"),
+        ("in-use", "driver-crash"),
+        ("", ""),
+        ("ecc", "ecc-uncorrectable"),
+        ("", "ecc-uncorrectable"),
+    ];
+    for (faults, reason) in steps {
         let outcome =
             Outcome::of(&mut scene.set("FAKE_FAULTS", faults).command("/bin/bash", &["-c", &script]));
         assert!(
-            outcome.code == code && outcome.stdout.contains("ecc-uncorrectable") == (code == 1),
+            (outcome.code == 0) == reason.is_empty() && outcome.stdout.contains(reason),
             "{}{}",
             outcome.stdout,
             outcome.stderr
@@ -165,5 +173,20 @@ fn a_periodic_check_starts_no_probe_while_an_earlier_one_is_stuck() {
             "{stuck} 60 & until [ $(cat /proc/$!/comm) = cuda-doctor ]; do :; done; mount --bind {status} /proc/$!/status; FAKE_FAULTS=crash-init {DOCTOR} --periodic --json"
         );
         Outcome::of(&mut scene.set("PATH", "/usr/bin").command("/bin/sh", &["-c", &script])).is(summary);
+    }
+}
+
+#[test]
+fn the_health_check_leaves_a_node_without_gpus_alone() {
+    let mut scene = Scene::staged();
+    scene.link("root/usr/local/bin/cuda-doctor", DOCTOR);
+    scene.program("root/usr/local/bin/scontrol", r#"echo "$3""#);
+    scene.set("SLURMD_NODENAME", "n1");
+    for (resources, printed) in [("(null)", ""), ("gpu:8", "State=DRAIN\n")] {
+        scene.program("root/usr/local/bin/sinfo", &format!("echo '{resources}|idle|none'"));
+        assert_eq!(
+            Outcome::of(&mut scene.command(&format!("{ROOT}/recipes/slurm-health-check"), &[])).stdout,
+            printed
+        );
     }
 }

@@ -29,6 +29,8 @@ pub fn add(session: &Session, environment: &Environment, facts: &mut Facts, dura
     }
     let environment = &super::cuda::for_own_kernels(environment);
     let host_link = Mutex::new(());
+    // With MIG on anywhere, no one process sees every GPU, and each must be asked for by its UUID.
+    let has_mig = facts.nvml.gpus.iter().any(|it| it.mig.is_some());
     let (under_load, gpus) = {
         let finished = std::sync::OnceLock::new();
         // Slowdowns and the link's true speed show only under load.
@@ -40,15 +42,27 @@ pub fn add(session: &Session, environment: &Environment, facts: &mut Facts, dura
             nvml::gather(session, environment)
         };
         let all = || {
-            let gpus = all_at_once(&sound, &|gpu| test(session, environment, gpu, duration, &host_link));
+            let gpus = all_at_once(&sound, &|gpu| {
+                let mut environment = environment.clone();
+                if has_mig {
+                    environment.set(VISIBLE_DEVICES, &gpu.uuid.0);
+                }
+                test(
+                    session,
+                    &environment,
+                    (gpu, if has_mig { 0 } else { gpu.index as i32 }),
+                    duration,
+                    &host_link,
+                )
+            });
             let _ = finished.set(());
             gpus
         };
         beside(sample, all)
     };
-    let passed = gpus.iter().filter(|it| it.failure.is_none()).map(|it| it.index);
-    let whole: Vec<usize> = passed.filter(|index| !is_instance(&facts.cuda.gpus[*index])).collect();
-    let pairs = if whole.len() > 1 { copy_between(session, environment, whole) } else { Vec::new() };
+    let passed: Vec<usize> = gpus.iter().filter(|it| it.failure.is_none()).map(|it| it.index).collect();
+    let pairs =
+        if passed.len() > 1 && !has_mig { copy_between(session, environment, passed) } else { Vec::new() };
     // The program takes the first GPU, which must not be one that was refused.
     let build = facts
         .software
@@ -74,10 +88,6 @@ pub fn add(session: &Session, environment: &Environment, facts: &mut Facts, dura
     }
 }
 
-fn is_instance(gpu: &CudaGpu) -> bool {
-    gpu.uuid.0.starts_with("MIG-")
-}
-
 fn all_at_once(gpus: &[&CudaGpu], test: &(impl Fn(&CudaGpu) -> DeepGpu + Sync)) -> Vec<DeepGpu> {
     let Some((first, rest)) = gpus.split_first() else { return Vec::new() };
     let (own, others) = beside(|| test(first), || all_at_once(rest, test));
@@ -87,19 +97,12 @@ fn all_at_once(gpus: &[&CudaGpu], test: &(impl Fn(&CudaGpu) -> DeepGpu + Sync)) 
 fn test(
     session: &Session,
     environment: &Environment,
-    gpu: &CudaGpu,
+    (gpu, ordinal): (&CudaGpu, i32),
     duration: Duration,
     host_link: &Mutex<()>,
 ) -> DeepGpu {
-    let mut environment = environment.clone();
-    if is_instance(gpu) {
-        environment.set(VISIBLE_DEVICES, &gpu.uuid.0);
-    }
-    let task = DeepTask {
-        ordinal: if is_instance(gpu) { 0 } else { gpu.index as i32 },
-        seconds: duration.as_secs_f64(),
-    };
-    let mut probe = Probe::start(&task, &environment, session);
+    let task = DeepTask { ordinal, seconds: duration.as_secs_f64() };
+    let mut probe = Probe::start(&task, environment, session);
     let bar = session.bar(&gpu.label(), 1000);
     let (mut seen, mut stage, mut turn) = (DeepGpu::default(), "set-up".to_owned(), None);
     loop {

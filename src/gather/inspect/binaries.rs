@@ -27,8 +27,8 @@ pub struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    /// Describes the objects from `first` on. The error is a fault in one of the `own` files.
-    pub fn binaries(&self, mut tree: Tree, first: usize, own: &[usize]) -> Result<Vec<Binary>, String> {
+    /// Describes the objects from `first` on. With them comes any fault in the device code of the `own` files.
+    pub fn binaries(&self, mut tree: Tree, first: usize, own: &[usize]) -> (Vec<Binary>, Option<String>) {
         if first == 0 {
             open_parts_of_cudnn(&mut tree);
         }
@@ -39,7 +39,7 @@ impl Survey<'_> {
             .map(|(index, it)| if index < first { Vec::new() } else { tree.unresolved(it) })
             .collect();
         let is_at_fault = |name: &str| unresolved.iter().flatten().any(|it| it.library == name);
-        let mut binaries = Vec::new();
+        let (mut binaries, mut own_fault) = (Vec::new(), None);
         for (index, object) in tree.objects.iter().enumerate() {
             let mut binary = Binary {
                 search: without_repeats(&object.search),
@@ -52,8 +52,11 @@ impl Survey<'_> {
             let is_driver = libraries::ships_with_driver(&object.search.name);
             match object.path() {
                 Some(path) if index >= first && !is_driver && (is_own || self.thorough) => {
-                    read_code(path, &mut binary, self.thorough)
-                        .or_else(|fault| if is_own { Err(fault) } else { Ok(()) })?;
+                    if let Err(fault) = read_code(path, &mut binary, self.thorough) {
+                        let images = vec![Image { form: ImageForm::Unknown, ..Default::default() }];
+                        binary.code = vec![Code { images, containers: 1, has_kernels: true }];
+                        own_fault = own_fault.or(is_own.then_some(fault));
+                    }
                 }
                 None if index >= first => binary.elsewhere = self.elsewhere(&object.search.name),
                 _ => {}
@@ -67,7 +70,7 @@ impl Survey<'_> {
                 binaries.push(binary);
             }
         }
-        Ok(binaries)
+        (binaries, own_fault)
     }
 
     /// The roots of the toolkits that variables name, and of those in the usual places.

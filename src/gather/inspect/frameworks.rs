@@ -40,7 +40,7 @@ pub fn components(survey: &Survey, install: &Install, python: &Python) -> Vec<Co
             _ => loading.open_own_files(),
         }
         let Loading { tree, own, first, absent, built_for, assembler, .. } = loading;
-        let binaries = [survey.binaries(tree, first, &own).unwrap_or_default(), absent].concat();
+        let binaries = [survey.binaries(tree, first, &own).0, absent].concat();
         Some(Component {
             framework: Some((framework.name.to_owned(), package.clone())),
             built_for,
@@ -162,6 +162,11 @@ impl Loading<'_> {
             self.preload(Self::quoted_libraries(line));
         }
         self.open_own_files();
+        // Before it had plugins, jaxlib itself was built for CUDA.
+        if self.own.is_empty() && self.file("jaxlib/cuda/_*.so").is_some() {
+            self.built_for = major_in(&self.package.version);
+            self.own.extend(self.file("jaxlib/xla_extension.so").and_then(|it| self.tree.open_path(&it)));
+        }
         self.open_by_name(self.sonames("0.4.29"));
     }
 

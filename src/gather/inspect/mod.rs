@@ -110,5 +110,6 @@ fn of_file(survey: &Survey, path: &FilePath) -> Result<Vec<Binary>, String> {
     }
     let mut tree = Tree::new(survey.loader);
     let own = tree.open_path(path).ok_or("cannot be read")?;
-    survey.binaries(tree, 0, &[own])
+    let (binaries, fault) = survey.binaries(tree, 0, &[own]);
+    fault.map_or(Ok(binaries), Err)
 }

@@ -58,7 +58,7 @@ pub fn observe(
     .concat();
     let mut program = process::command(text::to_os(&words[0]), &environment);
     program.args(words[1..].iter().map(|word| text::to_os(word)));
-    let (status, signal) = match program::run(program).with_context(|| format!("cannot run {}", words[0]))? {
+    let (status, signal) = match program::run(program).with_context(|| cannot_run(&words[0]))? {
         Ending::Exited(status) => (status, None),
         Ending::Signalled(signal) => (128 + signal, Some(signals::name(signal))),
     };
@@ -66,7 +66,7 @@ pub fn observe(
     let reader = RecordsReader { workspace: workspace.path(), driver_log };
     let records =
         new_session().read(&reader).map_err(|failure| anyhow!("{failure}; the program exited {status}"))?;
-    let run = Run {
+    let mut run = Run {
         command: command.to_vec(),
         status,
         signal,
@@ -78,6 +78,9 @@ pub fn observe(
         Some((program, seen)) => (Some(program), as_seen(own, &seen)),
         None => (tools.program, own.clone()),
     };
+    let names = own.iter().chain(environment.iter()).map(|(name, _)| name);
+    run.own_variables =
+        text::distinct(names.filter(|name| own.get(name) != environment.get(name)).map(str::to_owned));
     // Codes that the program's own arguments or kernels bring about say nothing of the machine.
     let is_the_programs = |code: i32| matches!(code, 1 | 9 | 700..=720);
     let reported = run.sanitizer.iter().flatten().filter_map(|it| it.call.as_ref()).map(|(_, code)| *code);
@@ -86,6 +89,20 @@ pub fn observe(
         || (records.has_silent_process && !run.is_observed())
         || (run.signal.is_some() && run.total(|it| it.accepted) == 0 && !run.requests.is_empty());
     Ok(Observed { run, program, environment, needs_check })
+}
+
+fn cannot_run(name: &str) -> String {
+    let hint = match () {
+        () if [".cu", ".c", ".cpp"].iter().any(|it| name.ends_with(it)) => {
+            " (that is source code: build it with `nvcc -g`, and give the program)".to_owned()
+        }
+        () if name.ends_with(".py") => format!(" (try `python3 {name}`)"),
+        () if !name.contains('/') && std::path::Path::new(name).is_file() => {
+            format!(" (it is not on PATH: try ./{name})")
+        }
+        () => String::new(),
+    };
+    format!("cannot run {name}{hint}")
 }
 
 fn instrument(

@@ -54,8 +54,16 @@ impl DeepTask {
         let rated = 2e3 * f64::from(kilohertz) * f64::from(bits) / 8e9;
         seen.rated_memory = (rated > 0.0 && !is_integrated).then_some(rated);
 
+        // Without NVML, or since it was asked, this is the only sign of another process.
+        let (free, total) = bench.memory()?;
+        if !is_integrated && total.saturating_sub(free) > (3 << 30).max(total / 16) {
+            return Err(Failure::new(
+                "the test",
+                Problem::NotStarted { reason: "another process holds part of its memory".to_owned() },
+            ));
+        }
         // Memory that the host shares is mostly left to it.
-        let wanted = bench.free_memory()? / 100 * if is_integrated { 25 } else { 95 };
+        let wanted = free / 100 * if is_integrated { 25 } else { 95 };
         let size = CHUNK.min(wanted / 8) & !0xfff;
         let mut chunks = vec![bench.allocate(size)?, bench.allocate(size)?];
         chunks.extend((2..wanted / size.max(1)).map_while(|_| bench.allocate(size).ok()));

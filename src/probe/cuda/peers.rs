@@ -41,7 +41,7 @@ impl PeersTask {
         driver.cuInit(0)?;
         let ends = self.ordinals.iter().map(|ordinal| {
             let bench = Workbench::on(driver, *ordinal as i32)?;
-            let size = (bench.free_memory()? / 16).min(64 << 20) & !0xfff;
+            let size = (bench.memory()?.0 / 16).min(64 << 20) & !0xfff;
             Ok((*ordinal, End { buffer: bench.allocate(size)?, bench, size }))
         });
         let ends = ends.collect::<Outcome<Vec<_>>>()?;

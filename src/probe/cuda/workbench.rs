@@ -40,9 +40,10 @@ impl Workbench {
         self.driver.cuDeviceGetAttribute(&mut value, id, self.device).map(|()| value as u32)
     }
 
-    pub fn free_memory(&self) -> Outcome<usize> {
+    /// What is free, and the whole.
+    pub fn memory(&self) -> Outcome<(usize, usize)> {
         let (mut free, mut total) = (0, 0);
-        self.driver.cuMemGetInfo_v2(&mut free, &mut total).map(|()| free)
+        self.driver.cuMemGetInfo_v2(&mut free, &mut total).map(|()| (free, total))
     }
 
     /// A plain allocation: managed memory could spill into the host's.

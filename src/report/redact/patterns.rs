@@ -15,7 +15,7 @@ static SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
         r"(?<logged>, name=|the client ')[^,']+",
         r"(?<serial>Serial Number: )\w+",
         r"(?<mail>\b[\w.+-]+@[A-Za-z][\w.-]*)",
-        r"(?<scheme>\b[a-z]+://(?:SECRET-\d+@)?)[\w.-]+",
+        r"(?<scheme>\b[a-z]+://(?:SECRET-\d+@)?|/net/)[\w.-]+",
         r"(?<mac>\b[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}\b)",
         r"(?<v6>\b[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}\b)",
         r"(?<v4>\b\d+(?:\.\d+){3,})",

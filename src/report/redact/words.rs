@@ -8,6 +8,7 @@ use crate::text;
 pub const USER: &str = "USER";
 pub const HOST: &str = "HOST";
 pub const JOB: &str = "JOB";
+const HOME_ROOTS: &str = "/home/ /home1/ /home2/ /homes/ /u/ /users/ /Users/";
 const HOME: &str = "/home/USER";
 
 /// A user or host of such a name is replaced in its own field and home, and nowhere else.
@@ -56,19 +57,35 @@ impl Identities {
                 || it.as_str().split('/').any(is_telling)
         });
         found.words.push((platform.user_name.clone(), USER.to_owned()));
-        // With a home such as /data/jsmith, that is the name, and /data holds other people's.
+        // With a home such as /data/jsmith, that is a name too.
         let own = found.home.as_ref().filter(|it| it.parent().as_str() != "/");
         found.words.extend(own.map(|it| (it.name().to_owned(), USER.to_owned())));
-        let siblings = own.filter(|it| it.name() == platform.user_name).map(|it| format!("{}/", it.parent()));
-        let roots: Vec<String> =
-            ["/home/", "/users/", "/Users/"].map(String::from).into_iter().chain(siblings).collect();
+        let mut roots: Vec<String> = HOME_ROOTS.split(' ').map(String::from).collect();
+        // Wherever the user has a directory, such as /scratch/NAME, those beside it are other people's.
+        let own_directory = format!("/{}/", platform.user_name);
+        rewritten(facts, &mut |_, text| {
+            let paths = text
+                .split([':', ' ', '='])
+                .map(|it| format!("{it}/"))
+                .filter(|it| it.starts_with('/') && is_telling(&platform.user_name));
+            roots.extend(
+                paths
+                    .filter_map(|it| Some(format!("{}/", it.split_once(&own_directory)?.0)))
+                    .filter(|it| it.len() > 1 && !it.contains(&own_directory)),
+            );
+            text.to_owned()
+        });
+        let roots = text::distinct(roots);
         let mut others = Vec::new();
         rewritten(facts, &mut |_, text| {
             for (at, root) in roots.iter().flat_map(|root| text.match_indices(root.as_str())) {
-                let name = text[at + root.len()..]
-                    .split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
-                    .next()
-                    .unwrap_or_default();
+                // Large sites sort homes by their first letter, and Windows allows a space in a name.
+                let rest = &text[at + root.len()..];
+                let root = &text[at..at + root.len() + if rest.get(1..2) == Some("/") { 2 } else { 0 }];
+                let is_of_name =
+                    |c: char| c.is_alphanumeric() || "._-".contains(c) || (c == ' ' && root == "/Users/");
+                let name =
+                    text[at + root.len()..].split(|c| !is_of_name(c)).next().unwrap_or_default().trim_end();
                 let is_own =
                     found.home.as_ref().is_some_and(|it| it.is_under(&format!("{root}{name}").into()))
                         || name == platform.user_name;
@@ -94,6 +111,22 @@ impl Identities {
             );
             found.hosts.push((host.to_owned(), placeholder));
         }
+        // The value of an option such as --master_addr or --author.
+        let command = facts.run.iter().flat_map(|run| &run.command).flat_map(|word| word.splitn(2, '='));
+        for pair in command
+            .collect::<Vec<_>>()
+            .windows(2)
+            .filter(|it| it[0].starts_with("--") && !it[1].starts_with('-'))
+        {
+            let names = |endings: &[&str]| endings.iter().any(|it| pair[0].ends_with(it));
+            if names(&["host", "hostname", "addr", "address", "server", "endpoint", "nodelist"])
+                && !policy.keep_host_names
+            {
+                found.words.push((pair[1].to_owned(), "ADDRESS".to_owned()));
+            } else if names(&["user", "username", "author", "owner"]) {
+                found.words.push((pair[1].to_owned(), "NAME".to_owned()));
+            }
+        }
         // A short number would also be found in versions and addresses.
         let jobs = facts
             .environment
@@ -108,6 +141,7 @@ impl Identities {
                 .filter_map(|gpu| Some((gpu.serial.clone().filter(|it| it.len() >= 5)?, serial(gpu.index)))),
         );
         found.words.retain(|(word, _)| is_telling(word));
+        found.words.retain(|(word, _)| !word.starts_with("SECRET-"));
         found.words = text::distinct(found.words);
         found.words.sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
         found.homes = text::distinct(found.homes);

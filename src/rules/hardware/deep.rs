@@ -8,6 +8,12 @@ const LEAST_OF_MEMORY: f64 = 0.6;
 const LEAST_OF_LINK: f64 = 0.33;
 const VENDOR: &str = "Take the GPU out of service, and send the vendor this report with a bug report.";
 
+/// Out of memory, busy or not visible at the start says nothing against the GPU.
+fn was_prevented(failure: &Failure) -> bool {
+    failure.is_inconclusive()
+        || (failure.step.starts_with("set-up") && matches!(failure.code(), Some(2 | 46 | 100 | 101)))
+}
+
 fn with_identity(finding: Finding, case: &Case, gpu: &CudaGpu) -> Finding {
     finding.show_each("serial", case.nvml.gpu_holding(&gpu.uuid).and_then(|it| it.serial.as_ref()))
 }
@@ -54,11 +60,11 @@ pub const UNTESTED: Rule = Rule {
         let of_pairs = deep.pairs.iter().filter_map(|it| {
             Some((format!("the copy from GPU {} to GPU {}", it.from, it.to), it.failure.as_ref()?))
         });
-        let cut_short = of_gpus.chain(of_pairs).filter(|(_, it)| it.is_inconclusive());
+        let cut_short = of_gpus.chain(of_pairs).filter(|(_, it)| was_prevented(it));
         let cut_short = cut_short.map(|(label, it)| {
             untested(label, "Its test did not finish.")
                 .show("missed", it)
-                .fix("Give a longer --timeout, or none.")
+                .fix("Run this again on the idle node, with a longer --timeout or none.")
         });
         refused.chain(hidden).chain(cut_short).collect()
     }),
@@ -71,7 +77,7 @@ pub const FAILED: Rule = Rule {
     about: "Under `--deep`, a GPU's memory lost a pattern, its arithmetic or a copy came out wrong, or it failed or hung under load.",
     check: Many(|case| {
         each_tested(case, |gpu, tested| {
-            let failure = tested.failure.as_ref().filter(|it| !it.is_inconclusive())?;
+            let failure = tested.failure.as_ref().filter(|it| !was_prevented(it))?;
             let what = match (failure.step.split(':').next(), &failure.problem) {
                 (Some("memory"), Problem::WrongValues { .. }) => {
                     "has memory that does not keep what is written"

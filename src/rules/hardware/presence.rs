@@ -155,29 +155,32 @@ pub const COUNTS_DISAGREE: Rule = Rule {
     about: "NVML lists fewer GPUs than NVIDIA's module drives on the PCI bus, or CUDA fewer than NVML, and no job, container, \
             variable, permission or MIG accounts for it.",
     check: One(|case| {
-        let is_fenced = case.hardware.nodes.iter().any(|it| it.is_gpu() && it.access != Access::Allowed);
-        let sees_all = case.job().is_none()
-            && case.platform.container.is_none()
-            && !is_fenced
-            && case.has_ordinary_driver();
-        let is_listed = case.cuda.driver.initialised
-            && case.nvml.failure.is_none()
-            && case.nvml.gpus.iter().all(|it| it.failure.is_none());
-        let counts_cuda = case.environment.get("CUDA_VISIBLE_DEVICES").is_none()
-            && case.nvml.gpus.iter().all(|it| it.mig.is_none())
-            && case.cuda.gpus.len() < case.nvml.gpus.len()
-            && case.cuda.gpus.iter().all(|it| !it.pci_address.is_empty());
         let driven: Vec<&String> = case
             .hardware
             .pci_gpus()
             .filter(|it| it.driver.as_deref() == Some("nvidia"))
             .map(|it| &it.address)
             .collect();
-        let by_nvml: Vec<&String> = case.nvml.gpus.iter().map(|it| &it.pci_address).collect();
-        let unlisted = driven.iter().filter(|it| by_nvml.len() < driven.len() && !by_nvml.contains(it));
-        let unusable = by_nvml
-            .iter()
-            .filter(|it| counts_cuda && case.cuda.gpus.iter().all(|gpu| gpu.pci_address != ***it));
+        // A job sees every GPU only if it can open a node for each.
+        let nodes = || case.hardware.nodes.iter().filter(|it| it.is_gpu());
+        let is_fenced = nodes().any(|it| it.access != Access::Allowed)
+            || (case.job().is_some() && nodes().count() < driven.len());
+        let sees_all = case.platform.container.is_none() && !is_fenced && case.has_ordinary_driver();
+        // "No permission" and "GPU is lost" have findings of their own.
+        let is_unexplained = |it: &Failure| !it.is_inconclusive() && !matches!(it.code(), Some(4 | 15));
+        let is_listed = case.cuda.driver.initialised
+            && case.nvml.failure.is_none()
+            && case.nvml.gpus.iter().flat_map(|it| &it.failure).all(is_unexplained);
+        let by_nvml: Vec<&String> =
+            case.nvml.gpus.iter().map(|it| &it.pci_address).filter(|it| !it.is_empty()).collect();
+        let in_cuda = |address: &String| case.cuda.gpus.iter().any(|gpu| gpu.pci_address == *address);
+        let counts_cuda = case.environment.get("CUDA_VISIBLE_DEVICES").is_none()
+            && case.nvml.gpus.iter().all(|it| it.mig.is_none())
+            && case.cuda.gpus.len() < by_nvml.len()
+            && case.cuda.gpus.iter().all(|it| !it.pci_address.is_empty());
+        let unlisted =
+            driven.iter().filter(|it| by_nvml.len() < driven.len() && !by_nvml.contains(it) && !in_cuda(it));
+        let unusable = by_nvml.iter().filter(|it| counts_cuda && !in_cuda(it));
         let missing: Vec<&&String> =
             unlisted.chain(unusable).filter(|it| case.is_open(&Symptom::GpuAt((**it).clone()))).collect();
         let finding = Finding::error(

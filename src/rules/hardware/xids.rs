@@ -4,6 +4,9 @@ use crate::catalog::xids::{self, Fault};
 use crate::formats::kernel_log;
 use crate::rules::prelude::*;
 
+/// It alone can be seen to have passed, since the GPU then answers again.
+const OFF_THE_BUS: u32 = 79;
+
 struct Logged<'a> {
     address: String,
     number: u32,
@@ -46,7 +49,7 @@ fn each_gpu(case: &Case, fault: Fault, judge: impl Fn(&Logged, String) -> Findin
     let all: Vec<Logged> = logged(case).into_iter().filter(|it| it.fault == fault).collect();
     let findings = text::distinct(all.iter().map(|it| &it.address)).into_iter().filter_map(|address| {
         let own: Vec<&Logged> = all.iter().filter(|it| it.address == *address).collect();
-        let (first, last) = (own.first()?, own.last()?);
+        let (first, last) = (own.iter().find(|it| it.number != OFF_THE_BUS).or(own.first())?, own.last()?);
         let known = xids::find(first.number);
         let title = format!(
             "the GPU at {address} logged Xid {}{}",
@@ -80,7 +83,7 @@ pub const HARDWARE: Rule = Rule {
             `xids_since`. Xid 79 on a GPU that answers again is a warning.",
     check: Many(|case| {
         each_gpu(case, Fault::Hardware, |first, title| match first.number {
-            79 => Finding::warning(title, "It answers again now. It may fall off again under load."),
+            OFF_THE_BUS => Finding::warning(title, "It answers again now. It may fall off again under load."),
             _ => Finding::error(
                 title,
                 "No application causes that. Until the GPU has been reset, its results are not safe.",

@@ -107,8 +107,15 @@ impl Subject<'_> {
             .flat_map(|binary| self.target.gpus.iter().map(move |sm| (binary, *sm)));
         let (binary, sm) = pairs.into_iter().find(|(binary, sm)| binary.fit(*sm, cuda) == Some(fit))?;
         // A library may be linked and never used, so long as something else can run.
-        let others_run =
-            self.component.binaries.iter().any(|it| it.fit(sm, cuda).is_some_and(|it| it <= Fit::Jit));
+        let stands_in = |it: &&Binary| {
+            libraries::is_of_cuda(&binary.search.name) || !libraries::is_of_cuda(&it.search.name)
+        };
+        let others_run = self
+            .component
+            .binaries
+            .iter()
+            .filter(stands_in)
+            .any(|it| it.fit(sm, cuda).is_some_and(|it| it <= Fit::Jit));
         let is_doubtful = binary.needed_by.is_some() && others_run && self.case.run.is_none();
         Some((binary, sm, if is_doubtful { Severity::Warning } else { self.severity() }))
     }

@@ -71,9 +71,10 @@ pub const INVALID_ACCESS: Rule = Rule {
     }),
 };
 
-fn failed_call(title: String, code: i32) -> Finding {
-    let advice = explain::advice_for(code);
-    let cause = advice.map_or("Its cause is not established.".to_owned(), |it| {
+fn failed_call(title: String, call: &str, code: i32) -> Finding {
+    // The advice for an invalid value starts with copies.
+    let advice = explain::advice_for(code).filter(|_| code != 1 || call.contains("Mem"));
+    let cause = advice.map_or("CUDA refused the call, and the program went on.".to_owned(), |it| {
         format!("The usual cause: {}", it.causes[0])
     });
     Finding::error(title, cause)
@@ -104,7 +105,7 @@ pub const CALL_FAILED: Rule = Rule {
                 .launch
                 .as_ref()
                 .map_or(format!("{} failed", failure.call), |it| format!("{} never ran", it.name()));
-            let finding = failed_call(title, failure.code)
+            let finding = failed_call(title, &failure.call, failure.code)
                 .show("answer", format!("{}  {}", group.answer(), group.places()));
             let lacks_its_memory = counts.out_of_memory && failure.code == 1 && case.has_error_so_far();
             (matters && !lacks_its_memory && !follows_from_earlier(case, failure.code)).then_some(finding)
@@ -123,7 +124,7 @@ pub const CALL_FAILED: Rule = Rule {
             };
             let title =
                 if is_fault { format!("a kernel faulted before {call}") } else { format!("{call} failed") };
-            let finding = failed_call(title, *code)
+            let finding = failed_call(title, call, *code)
                 .show(
                     "answer",
                     format!(

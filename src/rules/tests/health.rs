@@ -46,6 +46,7 @@ fn xids_are_sorted_by_whose_fault_they_are() {
         (&["XID 119, Timeout", "NVRM: loading NVIDIA UNIX Open Kernel Module"], ""),
         (&["NVRM: Xid (PCI:0000:ff:00): 48, another machine's GPU"], ""),
         (&["XID 79, GPU has fallen off the bus"], "xid-hardware:warning"),
+        (&["XID 79, x", "XID 95, x"], "xid-hardware"),
         (&["XID 149, NETIR_LINK_EVT Fatal XC0"], "xid-hardware"),
         (&["XID 149, NETIR_LINK_EVT Nonfatal XC0"], "xid-unclear:warning"),
         (&["XID 999, newer than known"], "xid-unclear:warning"),
@@ -75,6 +76,22 @@ fn counts_that_disagree_need_a_reason() {
     };
     assert_eq!(losing(true, |_| {}), "gpu-counts-disagree");
     assert_eq!(losing(false, |_| {}), "gpu-counts-disagree");
+    let unknown_error = |it: &mut Facts| {
+        let failure = Some(Failure::new(
+            "nvmlDeviceGetHandleByIndex",
+            Problem::Code { code: 999, name: String::new() },
+        ));
+        it.nvml.gpus.push(NvmlGpu { index: 3, failure, ..Default::default() });
+    };
+    assert!(losing(true, unknown_error).starts_with("gpu-counts-disagree"));
+    let whole_node_job = |it: &mut Facts| {
+        it.environment.set("SLURM_JOB_ID", "1");
+        it.hardware.nodes.extend(
+            (5..8)
+                .map(|minor| DeviceNode { path: format!("/dev/nvidia{minor}").into(), ..Default::default() }),
+        );
+    };
+    assert_eq!(losing(true, whole_node_job), "gpu-counts-disagree");
     assert_eq!(losing(false, |it| it.environment.set("CUDA_VISIBLE_DEVICES", "0,1,2")), "");
     assert_eq!(losing(true, |it| it.environment.set("SLURM_JOB_ID", "1")), "");
     assert_eq!(losing(true, |it| it.platform.container = Some(Container::Docker)), "");

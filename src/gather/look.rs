@@ -1,0 +1,102 @@
+//! One look at an environment: its files, NVML and the canary, all at once.
+
+use super::cuda::{self, Briefing, CudaRun};
+use super::inspect::InspectReader;
+use super::{beside, nvml, read_modules, read_software};
+use crate::catalog::libraries::DRIVER;
+use crate::catalog::variables;
+use crate::facts::*;
+use crate::probe::Session;
+use crate::probe::cuda::Plan;
+
+pub struct Seen {
+    pub software: Software,
+    pub nvml: Nvml,
+    pub cuda: Cuda,
+    pub inspections: Vec<Inspection>,
+    pub unchecked: Vec<Failure>,
+}
+
+impl Facts {
+    pub(super) fn take(&mut self, seen: Seen) {
+        (self.software, self.nvml, self.cuda, self.inspections) =
+            (seen.software, seen.nvml, seen.cuda, seen.inspections);
+        self.unchecked.extend(seen.unchecked);
+    }
+}
+
+/// All that depends on the environment. Programs and Python packages are read while the probes run.
+pub fn look(
+    session: &Session,
+    environment: &Environment,
+    capture: &Capture,
+    modules: Option<&[Module]>,
+) -> Seen {
+    let reader = InspectReader { environment: environment.clone(), paths: capture.inspected.clone() };
+    let inspect = || if capture.policy.node_only { Ok(Vec::new()) } else { session.read(&reader) };
+    let (inspections, mut seen) = beside(inspect, || probe(session, environment, capture, modules));
+    match inspections {
+        Ok(inspections) => seen.inspections = inspections,
+        // A Python that was only come across, and is slow to read, does not cost the machine its verdict.
+        Err(_) if capture.inspected.is_empty() => {}
+        Err(failure) => seen.unchecked.push(failure),
+    }
+    seen
+}
+
+/// `cuInit` is the slowest step, so the files and NVML are read while it runs.
+fn probe(
+    session: &Session,
+    environment: &Environment,
+    capture: &Capture,
+    modules: Option<&[Module]>,
+) -> Seen {
+    let initialise = capture.role == Role::Compute && !capture.files_only;
+    let asks_nvml = initialise || (capture.is_inspection && capture.policy.compute_gpus.is_empty());
+    let briefing = Briefing::default();
+    let run = CudaRun { session, environment, initialise, briefing: &briefing };
+    let files = || {
+        let found = match modules {
+            Some(modules) => read_software(session, environment, modules.to_vec(), false),
+            None => read_modules(session, environment, capture.subject.is_some())
+                .and_then(|modules| read_software(session, environment, modules, false)),
+        };
+        let blocks = |name| {
+            found.iter().filter_map(|it| it.winner(name)).any(|it| it.file.defect == Some(Defect::Pipe))
+        };
+        let stalls = |entry: &&str| session.stalled().iter().any(|it| FilePath::from(*entry).is_under(it));
+        if blocks(DRIVER) || environment.entries(variables::LIBRARY_PATH).iter().any(stalls) {
+            let _ = briefing.doomed.set(());
+        }
+        found
+    };
+    let brief = || {
+        let (nvml, software) =
+            beside(|| if asks_nvml { nvml::gather(session, environment) } else { Default::default() }, files);
+        let runtime = software
+            .iter()
+            .flat_map(|it| &it.runtime)
+            .find(|it| !it.untrusted && it.file.defect != Some(Defect::Pipe) && !capture.files_only);
+        let _ = briefing.plan.set(Plan {
+            runtime: runtime.map(|it| it.name.clone().unwrap_or_else(|| it.file.path.to_string())),
+            launch: !(capture.no_launch || (capture.policy.idle_only && nvml.was_cut_short())),
+            busy: other_jobs_gpus(environment, &nvml)
+                .iter()
+                .map(|gpu| gpu.uuid.clone())
+                .chain(nvml.busy(capture.policy.idle_only))
+                .collect(),
+            first_gpu: 0,
+        });
+        (nvml, software)
+    };
+    let ((nvml, software), mut cuda) = beside(brief, || run.gather());
+    cuda::add_unreached_by_mig(&run, &nvml, &mut cuda);
+    let mut unchecked = Vec::new();
+    Seen {
+        software: software.map_err(|failure| unchecked.push(failure)).unwrap_or_default(),
+        nvml,
+        cuda,
+        inspections: Vec::new(),
+        unchecked,
+    }
+}
