@@ -5,18 +5,19 @@ use crate::catalog::variables::VISIBLE_DEVICES;
 use crate::facts::{Change, Facts, FilePath, Problem};
 use crate::rules::{self, Finding, Launch, Layer, Proof, Severity, launch_of};
 use crate::text;
+use std::borrow::Cow;
 
 /// Each trial starts the GPU again, so a tangle of faults gets only so many.
 const MOST_TRIALS: usize = 5;
 /// A longer command is left to `cuda-doctor fix`.
 const READABLE_COMMAND: usize = 110;
 
-pub struct Review {
+pub struct Review<'a> {
     /// With their proofs, and with any fault that showed only once another was fixed.
     pub findings: Vec<Finding>,
     pub accepted: Vec<Change>,
     /// The facts as they are with `accepted` applied.
-    pub repaired: Facts,
+    pub repaired: Cow<'a, Facts>,
     pub errors_remain: bool,
     /// The next trial worth running.
     pub untried: Option<Vec<Change>>,
@@ -47,12 +48,12 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
     a.id == b.id && if a.changes.is_empty() { a.title == b.title } else { a.changes == b.changes }
 }
 
-pub fn review(facts: &Facts) -> Review {
+pub fn review(facts: &Facts) -> Review<'_> {
     let mut current = judged(facts);
     let mut review = Review {
         findings: current.clone(),
         accepted: Vec::new(),
-        repaired: facts.clone(),
+        repaired: Cow::Borrowed(facts),
         errors_remain: false,
         untried: None,
     };
@@ -104,7 +105,7 @@ pub fn review(facts: &Facts) -> Review {
                 .findings
                 .extend(revealed.map(|it| it.clone().show("seen", "only once the fault above was fixed")));
             cured.extend(batch);
-            (review.accepted, review.repaired, current) = (changes, state, after);
+            (review.accepted, review.repaired, current) = (changes, Cow::Owned(state), after);
         }
     }
     review.errors_remain = current.iter().any(Finding::is_error);

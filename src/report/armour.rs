@@ -23,7 +23,8 @@ pub fn pack(facts: &Facts) -> String {
 
 /// The JSON of each block in `text`.
 pub fn unpack(text: &str) -> impl Iterator<Item = Result<Vec<u8>>> {
-    text.split(BEGIN).skip(1).map(|rest| {
+    memchr::memmem::find_iter(text.as_bytes(), BEGIN).map(|at| {
+        let rest = text[at + BEGIN.len()..].split(BEGIN).next().unwrap_or_default();
         let (block, _) = rest.split_once(END).context("it is cut off: its block of facts has no end")?;
         // Mail may have spelled the padding as `=3D`.
         let digits: Vec<u8> = block

@@ -4,6 +4,7 @@ use super::{SCHEMA_VERSION, SIZE_LIMIT, armour};
 use crate::facts::Facts;
 use crate::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use memchr::memchr2_iter;
 use serde::Deserialize;
 use std::io::Read;
 use std::path::Path;
@@ -21,7 +22,7 @@ struct Saved {
 
 /// `-` is standard input.
 pub fn file(path: &Path) -> Result<Facts> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(256 << 10);
     let read = match path == Path::new("-") {
         true => std::io::stdin().take(SIZE_LIMIT + 1).read_to_end(&mut bytes),
         false => std::fs::File::open(path).and_then(|it| it.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)),
@@ -106,6 +107,15 @@ fn from_json(json: &str) -> Result<Facts> {
 
 /// serde_json would skip an unknown field of any depth.
 fn is_too_deep(json: &str) -> bool {
+    // Brackets alone can be counted far faster, and clear every real report.
+    let closers = memchr2_iter(b'}', b']', json.as_bytes()).chain(std::iter::repeat(usize::MAX));
+    if memchr2_iter(b'{', b'[', json.as_bytes())
+        .skip(DEPTH_LIMIT)
+        .zip(closers)
+        .all(|(opener, closer)| closer < opener)
+    {
+        return false;
+    }
     let (mut depth, mut in_string, mut escaped) = (0, false, false);
     for byte in json.bytes() {
         match byte {

@@ -1,6 +1,6 @@
 //! The verdict on each inspected program or framework, and what it needs.
 
-use super::inspected::code::Fit;
+use super::inspected::fit::Fit;
 use super::{Finding, Severity, Symptom, Target};
 use crate::catalog::{libraries, releases};
 use crate::facts::{Binary, Component, Facts, FilePath, Image, ImageForm, Version};

@@ -63,6 +63,15 @@ fn each_command_bears_a_closed_pipe_a_full_device_and_no_environment() {
 }
 
 #[test]
+fn no_library_but_glibcs_can_stop_the_doctor() {
+    let scene = Scene::with_fake_gpu();
+    for name in ["libgcc_s.so.1", "libstdc++.so.6", "libz.so.1"] {
+        scene.file(&format!("driver/{name}"), "");
+    }
+    scene.check(&[]).is("0 proven");
+}
+
+#[test]
 fn a_file_that_cannot_be_finished_leaves_the_old_one() {
     let scene = Scene::with_fake_gpu();
     let old = scene.file("out/ticket.md", "old");

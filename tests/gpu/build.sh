@@ -38,12 +38,14 @@ ln -sf "$stubs/libcuda.so" "$out/stub/libcuda.so.1"
 if [ "$1" = 12 ]; then
     old=$root/.parts/cudart-11.8/nvidia/cuda_runtime/lib
     nvcc -g -arch=sm_90 -cudart none -DMENDED=1 -DSIDE=40 sum.cu -Xlinker "$old/libcudart.so.11.0,-rpath=$old" -o "$out/runtime-11"
+    jpeg=$root/.parts/nvjpeg-11.8/nvidia/nvjpeg/lib
+    cc -g static_11.c "$jpeg/libnvjpeg.so.11" -Wl,-rpath,"$jpeg" -o "$out/static-11"
 
     # A later minor release than the driver's, whose PTX the driver cannot read.
     later=$root/.parts/toolkit-13.5/nvidia/cu13
     unset NVCC_PREPEND_FLAGS
-    sed "s|^|-o $out/|" <<<"later-minor
-later-minor-native -arch=sm_90
-later-minor-grouped --concat -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90" |
-        xargs -L 1 "$later/bin/nvcc" -L"$later/lib" hello.cu
+    later_nvcc() { "$later/bin/nvcc" -L"$later/lib" hello.cu -o "$out/$1" "${@:2}"; }
+    later_nvcc later-minor
+    later_nvcc later-minor-native -arch=sm_90
+    later_nvcc later-minor-grouped --concat -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90
 fi

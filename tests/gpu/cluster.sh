@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2016
 # The deep test, the reports and the recipes, on a healthy GPU and on a busy one.
 
 nvcc -o "$scratch/occupy" "$programs/occupy.cu"

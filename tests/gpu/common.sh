@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2034,SC2154,SC2016
 # What the suites share. The variables set here are theirs to use.
 
 parts=$(realpath "$here/../../.parts")
@@ -33,11 +33,14 @@ verify() {
     fi
 }
 
+# The Python on PATH is the same in each, so only the healthy report keeps it.
 record() {
     [ -n "${RECORD:-}" ] || return 0
     sed -E -e 's/GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/GPU-00000000-1111-2222-3333-444444444444/g' \
         -e "s/GPU-${uuid:4:8}/GPU-00000000/g" -e "s|$scratch|/scratch|g" -e "s|$parts|/parts|g" "$scratch/report.json" |
-        jq -c '.facts.platform.host_name = "node" | (.. | objects | select(.serial? != null)).serial = "0000000000000"' \
+        jq -c --arg name "$1" '.facts.platform.host_name = "node" | (.. | objects | select(.serial? != null)).serial = "0000000000000" |
+            if $name == "healthy" or .facts.capture.inspected != [] then . else
+                (.facts, .facts.trials[]).inspections = [] | del(.predictions) | .findings -= [.findings[] | select(.layer == "program")] end' \
             >"$RECORD/$1.json"
 }
 uuid=$(nvidia-smi --query-gpu=uuid --format=csv,noheader | head -n 1)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2016
 # `inspect` predicts, the program then runs, and the two must agree.
 
 [ -d "$parts/programs-12" ] || { echo "run tests/gpu/build.sh 12 first" >&2; exit 2; }

@@ -85,6 +85,7 @@ for built in "$parts/programs-12" "$scratch/programs-13"; do
 done
 
 traced 11-runtime "1 broken launch-too-large" "$parts/programs-12/runtime-11"
+traced 11-static "1 broken kernel-faulted" "$parts/programs-12/static-11"
 traced driver-api "1 broken launch-too-large" "$built/driver_api" "$here/../../probes/canary/built/sm_90.cubin"
 names canary driver_api.c:
 traced rpath-to-stub "1 broken program-loads-wrong-driver" "$built/rpath-to-stub"

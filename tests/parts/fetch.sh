@@ -30,6 +30,7 @@ fetch wheels cudart-12.1 nvidia-cuda-runtime-cu12==12.1.105
 fetch wheels cudart-12.9 nvidia-cuda-runtime-cu12==12.9.79
 fetch wheels cudart-13.0 nvidia-cuda-runtime==13.0.96
 fetch wheels cudart-13.5 nvidia-cuda-runtime==13.5.76
+fetch wheels nvjpeg-11.8 nvidia-nvjpeg-cu11==11.9.0.86
 fetch wheels cupti-12.9 nvidia-cuda-cupti-cu12==12.9.79
 fetch wheels ptxas-11.8 nvidia-cuda-nvcc-cu11==11.8.89
 fetch wheels ptxas-12.8 nvidia-cuda-nvcc-cu12==12.8.93

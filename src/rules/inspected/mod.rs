@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod code;
+pub mod fit;
 pub mod libraries;
 pub mod python;
 
