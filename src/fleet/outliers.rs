@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 /// Each with the least share of the median that is no outlier. Copies by the host vary far more from run to run.
 const BANDWIDTHS: [(&str, f64); 3] =
-    [("device copy", 0.9), ("copy to the host", 0.7), ("copy from the host", 0.7)];
+    [("device copy", 0.9), ("copy to the host", 0.7), ("copy from the host", 0.6)];
 
 #[derive(Default)]
 pub struct Traits {

@@ -149,6 +149,11 @@ fn unprobed(session: &Session, environment: &Environment, options: &Options) -> 
 
 pub fn gather(session: &Session, environment: &Environment, options: &Options) -> Facts {
     let mut facts = unprobed(session, environment, options);
+    // If the doctor's own children cannot start, their failures would say nothing of the machine.
+    if facts.unchecked.iter().any(|it| it.step.contains("(starting the")) {
+        facts.capture.files_only = true;
+        return facts;
+    }
     if options.periodic {
         facts.stuck = read(session, &stuck::StuckReader, &mut facts.unchecked);
         if !facts.stuck.is_empty() {

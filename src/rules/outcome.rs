@@ -115,7 +115,11 @@ fn gpus_in_words(component: &Component) -> Option<String> {
         let generation = (image.suffix != Some('a')).then_some(image.sm / 10);
         match runs.last_mut() {
             Some((_, Some(last))) if *last == image.sm / 10 => {}
-            Some((_, Some(last))) if *last * 10 + 10 == image.sm && generation.is_some() => *last += 1,
+            Some((_, Some(last)))
+                if (*last + 1, 0) == (image.sm / 10, image.sm % 10) && generation.is_some() =>
+            {
+                *last += 1
+            }
             _ => runs.push((image.sm, generation)),
         }
     }

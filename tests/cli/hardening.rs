@@ -72,6 +72,14 @@ fn no_library_but_glibcs_can_stop_the_doctor() {
 }
 
 #[test]
+fn a_doctor_that_cannot_start_its_children_blames_nothing() {
+    let outcome = Outcome::of(
+        &mut Scene::with_fake_gpu().command("/bin/sh", &["-c", "ulimit -n 6; exec cuda-doctor --json"]),
+    );
+    outcome.is("2 skipped check-incomplete");
+}
+
+#[test]
 fn a_file_that_cannot_be_finished_leaves_the_old_one() {
     let scene = Scene::with_fake_gpu();
     let old = scene.file("out/ticket.md", "old");

@@ -26,7 +26,7 @@ predicts() {
     record "inspect-${1##*/}"
     verify "... and ${1##*/} prints Hello $printed" test "$("$1")" = "Hello $printed"
     [ -n "${3:-}" ] || return 0
-    "$doctor" run --json -o "$scratch/report.json" "$1" >/dev/null
+    "$doctor" run -q --json -o "$scratch/report.json" "$1" >/dev/null
     verify "... and run names $3" jq -e --arg id "$3" '[.findings[] | select(.severity == "error") | .id] == [$id]' "$scratch/report.json"
     record "run-${1##*/}"
 }

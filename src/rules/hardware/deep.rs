@@ -2,7 +2,7 @@
 
 use crate::rules::prelude::*;
 
-/// Shares of the memory's rating and of the link's. A healthy H100 reaches 90% of the first, and 70 to 90% of the second.
+/// Shares of the memory's rating and of the link's. A healthy H100 reaches 90% of the first, and 60 to 90% of the second.
 /// A slower switch upstream or a far NUMA node can halve the second, and is the node's design.
 const LEAST_OF_MEMORY: f64 = 0.6;
 const LEAST_OF_LINK: f64 = 0.33;

@@ -82,7 +82,10 @@ fn missing(subject: &Subject) -> Option<Finding> {
     let all = subject.component.binaries.iter();
     let missing: Vec<&Binary> =
         all.filter(|it| it.is_missing() && subject.is_its_business(&it.search.name)).collect();
-    let first = missing.first()?;
+    // A program that got as far as asking for the driver has loaded, whatever the files suggest.
+    let has_loaded =
+        subject.case.run.iter().flat_map(|run| &run.requests).any(|it| it.program == subject.inspection.path);
+    let first = missing.first().filter(|_| !has_loaded || subject.framework().is_some())?;
     let more = if missing.len() > 1 { format!(" and {} more", missing.len() - 1) } else { String::new() };
     let effect = match subject.framework() {
         Some(framework) if framework.is_often_for_cpu => "It fails, or falls back on the CPU",

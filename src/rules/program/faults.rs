@@ -100,7 +100,8 @@ pub const CALL_FAILED: Rule = Rule {
             let is_probe = failure.call.contains("Module") || failure.code == 2 && failure.launch.is_none();
             let counts = &group.process.counts;
             let matters = failure.launch.is_some()
-                || (is_own_code(&failure.stack) && (!is_probe || counts.accepted + counts.other_calls == 0));
+                || (is_own_code(&failure.stack)
+                    && (!is_probe || (counts.accepted, counts.other_calls) == (0, 0)));
             let title = failure
                 .launch
                 .as_ref()

@@ -31,7 +31,7 @@ impl KernelUse {
             let elements = self.elements(buffer).map(|count| format!(" ({})", text::count(count, "element")));
             format!(
                 "argument {}: {} bytes{}, allocated {}",
-                buffer.argument + 1,
+                buffer.argument.saturating_add(1),
                 buffer.bytes,
                 elements.unwrap_or_default(),
                 place(&buffer.stack)

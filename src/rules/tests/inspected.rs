@@ -70,3 +70,13 @@ fn nvcc_must_know_the_gpu_and_suit_glibc() {
         |it, gpu| (it.version, gpu.compute_capability) = (Version::parse("13.1"), Version::parse("7.5"))
     )));
 }
+
+#[test]
+fn a_program_that_was_seen_to_start_is_not_said_to_lack_a_library() {
+    let mut facts = recorded("run-later-minor");
+    let search = Search { name: "libc.so.6".into(), candidates: Vec::new() };
+    facts.inspections[0].components[0].binaries.push(Binary { search, ..Default::default() });
+    assert_eq!(alarms(&facts), "ptx-too-new");
+    facts.run.as_mut().unwrap().requests.clear();
+    assert_eq!(alarms(&facts), "library-missing");
+}

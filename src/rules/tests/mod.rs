@@ -92,3 +92,12 @@ fn every_rule_has_its_own_id_and_a_test_that_names_it() {
     assert_eq!(untested, [""; 0]);
     assert_eq!(crate::text::distinct(RULES.iter().map(|rule| rule.id)).len(), RULES.len());
 }
+
+#[test]
+fn the_largest_numbers_in_a_saved_trace_overflow_nothing() {
+    let mut facts = recorded("run-13-sum-1");
+    let process = &mut facts.run.as_mut().unwrap().processes[0];
+    (process.counts.accepted, process.counts.other_calls) = (u64::MAX, u64::MAX);
+    process.kernels.iter_mut().flat_map(|it| &mut it.buffers).for_each(|it| it.argument = usize::MAX);
+    assert_eq!(alarms(&facts), "kernel-faulted");
+}
