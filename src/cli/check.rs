@@ -71,9 +71,6 @@ pub fn examine(arguments: &Arguments, common: &Common, own: &Environment) -> Res
     options.policy.xids_since = arguments.xids_since.or(options.policy.xids_since);
     options.no_launch = arguments.no_launch;
     options.policy.expect_gpus = arguments.expect_gpus.or(common.site.policy.expect_gpus);
-    if options.policy.expect_gpus == Some(0) {
-        options.role_without_gpu = Some(Role::Login);
-    }
     let wants_gpus = arguments.deep || arguments.expect_gpus.is_some_and(|it| it > 0);
     let implied = wants_gpus.then_some(Role::Compute);
     options.role = arguments.role.map_or(implied.or(common.site.role), |it| it.role().or(implied));
@@ -81,6 +78,12 @@ pub fn examine(arguments: &Arguments, common: &Common, own: &Environment) -> Res
         !wants_gpus || options.role == Some(Role::Compute),
         "--deep and --expect-gpus need GPUs, and --role login looks for none"
     );
+    // A recipe asks every node for the compute role, the ones meant to have no GPU too.
+    if options.policy.expect_gpus == Some(0) && !arguments.deep {
+        options.role = options.role.filter(|it| *it == Role::Login);
+        options.role_without_gpu = Some(Role::Login);
+    }
+
     let mut environment = own.clone();
     let mut subject = Vec::new();
     if arguments.login_shell {

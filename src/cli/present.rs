@@ -47,8 +47,8 @@ pub fn render(facts: Facts, format: Format, common: &Common, style: Style) -> Sh
         Format::Prometheus => render::prometheus::check(&facts, &diagnosis),
     };
     let exit_code = match format {
-        Format::Nagios => render::nagios::status(diagnosis.verdict, facts.capture.policy.strict).0,
-        _ => diagnosis.verdict.exit_code(facts.capture.policy.strict),
+        Format::Nagios => render::nagios::status(diagnosis.verdict, diagnosis.is_strict).0,
+        _ => diagnosis.verdict.exit_code(diagnosis.is_strict),
     };
     Shown { text, line: render::text::one_line(&facts, &diagnosis), verdict: diagnosis.verdict, exit_code }
 }

@@ -42,17 +42,16 @@ impl Node {
     pub fn checked(name: String, facts: &Facts) -> Self {
         let diagnosis = rules::diagnose(facts);
         let gpus = &facts.cuda.gpus;
-        if diagnosis.verdict != Verdict::Broken && !gpus.is_empty() && gpus.iter().all(|gpu| gpu.left_alone) {
-            return Self::unchecked(name, "busy");
-        }
+        let is_busy =
+            diagnosis.verdict != Verdict::Broken && !gpus.is_empty() && gpus.iter().all(|gpu| gpu.left_alone);
         let alarms = diagnosis.findings.into_iter().filter(|it| it.severity != Severity::Info);
         let findings = alarms
             .map(|it| Alarm { id: it.id, severity: it.severity, title: it.title, fix: it.fix.summary })
             .collect();
         Self {
             name: text::visible(&name),
-            verdict: Some(diagnosis.verdict),
-            reason: None,
+            verdict: (!is_busy).then_some(diagnosis.verdict),
+            reason: is_busy.then(|| "busy".to_owned()),
             findings,
             traits: Traits::of(facts),
         }

@@ -45,7 +45,7 @@ pub fn check(facts: &Facts, diagnosis: &Diagnosis) -> String {
     let alarms = diagnosis.findings.iter().filter(|it| it.severity != Severity::Info);
     let details = alarms.map(|it| format!("{}: {} Fix: {}", it.id, it.cause, it.fix.summary));
     report(
-        status(diagnosis.verdict, facts.capture.policy.strict).1,
+        status(diagnosis.verdict, diagnosis.is_strict).1,
         &text::one_line(facts, diagnosis),
         figures,
         details,

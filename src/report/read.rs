@@ -107,8 +107,10 @@ fn from_json(json: &str) -> Result<Facts> {
 
 /// serde_json would skip an unknown field of any depth.
 fn is_too_deep(json: &str) -> bool {
-    // Brackets alone can be counted far faster, and clear every real report.
-    let closers = memchr2_iter(b'}', b']', json.as_bytes()).chain(std::iter::repeat(usize::MAX));
+    // Brackets alone can be counted far faster. One at the end of a line cannot be within a string.
+    let ends_line = |at: &usize| json[at + 1..].trim_start_matches(',').starts_with(['\n', '\r']);
+    let closers =
+        memchr2_iter(b'}', b']', json.as_bytes()).filter(ends_line).chain(std::iter::repeat(usize::MAX));
     if memchr2_iter(b'{', b'[', json.as_bytes())
         .skip(DEPTH_LIMIT)
         .zip(closers)

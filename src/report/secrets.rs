@@ -14,8 +14,8 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 format!(r"(?i)/{NAME}=([^\s:/]+)"),
 format!(r#"(?i)(?:^|[^\w./-]){NAME}(?:\s*=\s*|"\s*:\s*|:\s+){value}"#),
         format!(r"(?i)\s-{NAME}\s+{value}"),
-        r"://([^\s/@]+)@".to_owned(),
-r"\s(?:-u|--user)[ =][\w.@-]+:(\S+)".to_owned(),
+        r"://([^\s/@]+|[\w.-]*:[^\s@0-9][^\s@]*)@".to_owned(),
+r"(?:^|\s)(?:-u\s?|--[\w-]*user[ =])[\w.@-]+:(\S+)".to_owned(),
         r"(?:^|[^A-Za-z0-9])((?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|sk_live_|xox[a-z]-|nvapi-|pypi-|AIza)[\w-]{12,}|(?:AKIA|ASIA)[A-Z0-9]{12,}|eyJ[\w-]{8,}\.[\w.-]+)".to_owned(),
     ];
     patterns.iter().filter_map(|it| Regex::new(it).ok()).collect()
@@ -60,21 +60,28 @@ impl Secrets {
     /// In a command, the whole of a secret option's value goes, whatever it holds.
     pub fn hide_in_command(&mut self, words: &mut [String]) {
         let is_secret = |name: &str| FLAG.as_ref().is_none_or(|it| it.is_match(name));
-        let (mut follows_flag, mut follows_user) = (false, false);
+        let mut before = [String::new(), String::new()];
         for word in words {
-            let is_flag = word.starts_with('-') && is_secret(word);
-            *word = match word.split_once('=') {
-                _ if follows_flag && !word.starts_with("--") => self.placeholder(word),
-                _ if follows_user && word.contains(':') => self.placeholder(word),
-                // A shell's command line may start with an assignment, and go on.
-                Some((name, value)) if is_secret(name) && (name.starts_with('-') || !value.contains(' ')) => {
-                    format!("{name}={}", self.placeholder(value))
+            let [earlier, flag] = &before;
+            let follows_user = (flag == "-u" && !earlier.contains("python"))
+                || (flag.starts_with("--") && flag.ends_with("user"));
+            let hidden = match word.split_once('=') {
+                _ if is_script_flag(flag) => self.hide(word),
+                _ if flag.starts_with('-') && is_secret(flag) && !word.starts_with("--") => {
+                    self.placeholder(word)
                 }
+                _ if follows_user && word.contains(':') => self.placeholder(word),
+                Some((name, value)) if is_secret(name) => format!("{name}={}", self.placeholder(value)),
                 _ => self.hide(word),
             };
-            (follows_flag, follows_user) = (is_flag, ["-u", "--user"].contains(&word.as_str()));
+            before = [flag.clone(), std::mem::replace(word, hidden)];
         }
     }
+}
+
+/// Whether the next word is a shell's script, as after `-c` or `-lc`.
+pub fn is_script_flag(word: &str) -> bool {
+    word.len() <= 4 && word.starts_with('-') && !word.starts_with("--") && word.ends_with('c')
 }
 
 /// Names in CamelCase change between kinds of character far less often than keys do.
@@ -100,7 +107,8 @@ mod tests {
             "bob:pw",
             "--api-key",
             "a b",
-            "--token=c d",
+            "X_PASSWORD=c d",
+            "-c",
             "X_TOKEN=e ./go",
             "https://h/c?sv=1&sig=f",
             "Authorization: Bearer g",
@@ -109,7 +117,7 @@ mod tests {
         Secrets::default().hide_in_command(&mut words);
         assert_eq!(
             words.join("|"),
-            "--user|SECRET-1|--api-key|SECRET-2|--token=SECRET-3|X_TOKEN=SECRET-4 ./go|https://h/c?sv=1&sig=SECRET-5|Authorization: SECRET-7 SECRET-6"
+            "--user|SECRET-1|--api-key|SECRET-2|X_PASSWORD=SECRET-3|-c|X_TOKEN=SECRET-4 ./go|https://h/c?sv=1&sig=SECRET-5|Authorization: SECRET-7 SECRET-6"
         );
     }
 
@@ -118,6 +126,10 @@ mod tests {
         assert_eq!(SHAPES.len(), 7);
         for (text, hidden) in [
             ("export AWS_SECRET_ACCESS_KEY=wJal/K7M:x; y", "export AWS_SECRET_ACCESS_KEY=SECRET-1; y"),
+            (
+                "-ubob:pw --proxy-user=a:b redis://:p/w@db",
+                "-ubob:SECRET-2 --proxy-user=a:SECRET-3 redis://SECRET-1@db",
+            ),
             ("/a/token=abc/lib:/b", "/a/token=SECRET-1/lib:/b"),
             ("HF_TOKEN=abc123 ./run", "HF_TOKEN=SECRET-1 ./run"),
             ("curl -H 'Authorization: Bearer abc.def-123'", "curl -H 'Authorization: SECRET-2 SECRET-1'"),

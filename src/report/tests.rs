@@ -124,14 +124,24 @@ fn other_users_and_their_processes_go() {
 fn names_are_found_in_the_layouts_of_large_sites_and_in_options() {
     let mut facts = recorded("run-13-hello");
     facts.platform.user_name = "mgarcia".into();
-    facts.environment.set(
-        "LIBRARY_PATH",
-        "/scratch/mgarcia:/scratch/jdoe/l:/global/homes/b/bwong:/mnt/c/Users/Ana Diaz/l:/net/nfs01/x",
-    );
-    facts.run.as_mut().unwrap().command =
-        ["--master_addr", "gpu017", "--author=Maria Garcia"].map(String::from).into();
+    facts.environment.set("HOME", "/home/ourlab/mgarcia");
+    let paths = "/scratch/mgarcia:/scratch/jdoe/l:/global/homes/b/bwong:/mnt/c/Users/Ana Diaz/l:/net/nfs01/x:/home/otherlab/clee";
+    facts.environment.set("LIBRARY_PATH", format!("{paths}:/scratch/cuda-12.4:/opt/mgarcia:/opt/intel"));
+    let command = [
+        "--hosts",
+        "gpu017,gpu018:22",
+        "--author=Maria Garcia",
+        "--to-host",
+        "true",
+        "-c",
+        "go --master_addr login3 >login3.log",
+    ];
+    facts.run.as_mut().unwrap().command = command.map(String::from).into();
     let redacted = serde_json::to_string(&redact::redacted(&facts)).unwrap().to_lowercase();
-    for name in ["garcia", "jdoe", "bwong", "diaz", "nfs01", "gpu017"] {
+    for name in ["garcia", "jdoe", "bwong", "diaz", "nfs01", "clee", "ourlab", "gpu017", "gpu018", "login3"] {
         assert!(!redacted.contains(name), "{name}");
+    }
+    for kept in ["/scratch/cuda-12.4", "/opt/intel", r#""--to-host","true""#] {
+        assert!(redacted.contains(kept), "{kept}");
     }
 }

@@ -1,6 +1,6 @@
 //! From findings to a verdict.
 
-use super::{Finding, Severity, Target};
+use super::{Finding, Owner, Severity, Target};
 use crate::facts::{Change, CudaGpu, Facts, Failure, Role, Route, Run};
 use crate::remedy;
 use serde::Serialize;
@@ -32,6 +32,8 @@ pub struct Diagnosis {
     pub repair: Vec<Change>,
     /// Whether no error is left once they are made.
     pub repair_suffices: bool,
+    /// Whether its warnings count as a failure.
+    pub is_strict: bool,
 }
 
 pub fn diagnose(facts: &Facts) -> Diagnosis {
@@ -46,7 +48,10 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
         () => Verdict::Healthy,
     };
     let repair_suffices = !review.errors_remain && is_complete(&review.repaired);
+    let policy = &facts.capture.policy;
+    let warns_of_node = findings.iter().any(|it| it.owner == Owner::Node && it.severity == Severity::Warning);
     Diagnosis {
+        is_strict: policy.strict && (!policy.node_only || warns_of_node),
         verdict,
         launch: facts.run.as_ref().map_or_else(|| launch_of(facts), launch_in),
         findings,

@@ -143,7 +143,7 @@ fn thirty_two_doctors_at_once_write_one_whole_file() {
 #[test]
 fn oversized_input_is_refused_under_a_cap_on_memory_and_time() {
     let scene = Scene::new();
-    scene.file("deep.json", format!("{{\"schema_version\": 1, \"x\": {}", "[".repeat(1 << 20)));
+    scene.file("deep.json", format!("{{\"schema_version\": 1, \"x\": {}", r#"["]","#.repeat(1 << 20)));
     let mut bomb = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::copy(&mut std::io::Read::take(std::io::repeat(b' '), 20 << 20), &mut bomb).unwrap();
     let bomb = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bomb.finish().unwrap());

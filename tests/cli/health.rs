@@ -85,6 +85,8 @@ fn only_the_nodes_own_faults_give_status_1_under_node_only() {
         line(node("1", "").set("CUDA_VISIBLE_DEVICES", ""), &[]),
         "2 warning[visible-devices-invalid]"
     );
+    assert!(line(node("1", "").set("CUDA_DISABLE_PTX_JIT", "1"), &["--strict"]).starts_with("0 warning"));
+    assert!(line(&node("1", "hot"), &["--strict"]).starts_with("1 warning"));
     // With so little time, a slow start cannot be told from a hang.
     assert_eq!(line(&node("1", "hang-init"), &["--timeout", "1"]), "2 warning[check-incomplete]");
 }
@@ -172,7 +174,7 @@ fn a_fault_that_is_ignored_hides_no_other_on_its_gpu() {
 
 #[test]
 fn nothing_is_launched_or_passed_where_it_is_not_known_who_uses_a_gpu() {
-    node("1", "crash-nvml,crash-context").check(&["--periodic"]).is("2 skipped nvml-unusable");
+    node("1", "crash-nvml,crash-context").check(&["--periodic"]).is("1 skipped nvml-unusable");
     node("1", "in-use").check(&[DEEP, &["--node-only"]].concat()).is("2 skipped deep-gpu-untested");
 }
 
@@ -184,4 +186,5 @@ fn each_mig_instance_gets_the_deep_test() {
 #[test]
 fn a_node_that_should_have_no_gpu_passes_without_one() {
     Scene::new().check(&["--expect-gpus", "0"]).is("0 skipped");
+    Scene::new().check(&["--expect-gpus", "0", "--role", "compute"]).is("0 skipped");
 }

@@ -1,6 +1,7 @@
 //! Makes facts safe to share. It works before the rules, so every format, and a later
 //! replay, tells the same story.
 
+mod others;
 mod patterns;
 mod words;
 

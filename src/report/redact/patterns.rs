@@ -15,7 +15,7 @@ static SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
         r"(?<logged>, name=|the client ')[^,']+",
         r"(?<serial>Serial Number: )\w+",
         r"(?<mail>\b[\w.+-]+@[A-Za-z][\w.-]*)",
-        r"(?<scheme>\b[a-z]+://(?:SECRET-\d+@)?|/net/)[\w.-]+",
+        r"(?<scheme>\b[a-z]+://(?:SECRET-\d+@)?|(?:^|[\s:=]|-[IL])/net/)[\w.-]+",
         r"(?<mac>\b[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}\b)",
         r"(?<v6>\b[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}\b)",
         r"(?<v4>\b\d+(?:\.\d+){3,})",
@@ -123,6 +123,7 @@ mod tests {
             "/apps/cudnn/8.9.7.29/libcurand.so.10.3.5.147",
             "0000:3b:00.0 at 12:30:45",
             "a::add(int*) on GPU-I:05",
+            "/opt/net/cuda",
         ] {
             assert_eq!(Patterns::new(false).replace(text), text);
         }

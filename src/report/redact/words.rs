@@ -1,6 +1,6 @@
 //! The names that identify a person or a machine, and their placeholders.
 
-use super::{HOST_VARIABLES, is_job_id, rewritten};
+use super::{HOST_VARIABLES, is_job_id, others, rewritten};
 use crate::catalog::{frameworks, libraries};
 use crate::facts::{Facts, FilePath};
 use crate::text;
@@ -8,7 +8,6 @@ use crate::text;
 pub const USER: &str = "USER";
 pub const HOST: &str = "HOST";
 pub const JOB: &str = "JOB";
-const HOME_ROOTS: &str = "/home/ /home1/ /home2/ /homes/ /u/ /users/ /Users/";
 const HOME: &str = "/home/USER";
 
 /// A user or host of such a name is replaced in its own field and home, and nowhere else.
@@ -60,43 +59,28 @@ impl Identities {
         // With a home such as /data/jsmith, that is a name too.
         let own = found.home.as_ref().filter(|it| it.parent().as_str() != "/");
         found.words.extend(own.map(|it| (it.name().to_owned(), USER.to_owned())));
-        let mut roots: Vec<String> = HOME_ROOTS.split(' ').map(String::from).collect();
-        // Wherever the user has a directory, such as /scratch/NAME, those beside it are other people's.
-        let own_directory = format!("/{}/", platform.user_name);
+        let mut texts = Vec::new();
         rewritten(facts, &mut |_, text| {
-            let paths = text
-                .split([':', ' ', '='])
-                .map(|it| format!("{it}/"))
-                .filter(|it| it.starts_with('/') && is_telling(&platform.user_name));
-            roots.extend(
-                paths
-                    .filter_map(|it| Some(format!("{}/", it.split_once(&own_directory)?.0)))
-                    .filter(|it| it.len() > 1 && !it.contains(&own_directory)),
-            );
+            texts.extend(text.contains('/').then(|| text.to_owned()));
             text.to_owned()
         });
-        let roots = text::distinct(roots);
-        let mut others = Vec::new();
-        rewritten(facts, &mut |_, text| {
-            for (at, root) in roots.iter().flat_map(|root| text.match_indices(root.as_str())) {
-                // Large sites sort homes by their first letter, and Windows allows a space in a name.
-                let rest = &text[at + root.len()..];
-                let root = &text[at..at + root.len() + if rest.get(1..2) == Some("/") { 2 } else { 0 }];
-                let is_of_name =
-                    |c: char| c.is_alphanumeric() || "._-".contains(c) || (c == ' ' && root == "/Users/");
-                let name =
-                    text[at + root.len()..].split(|c| !is_of_name(c)).next().unwrap_or_default().trim_end();
-                let is_own =
-                    found.home.as_ref().is_some_and(|it| it.is_under(&format!("{root}{name}").into()))
-                        || name == platform.user_name;
-                if is_telling(name) && !is_own && others.len() < 1000 {
-                    let placeholder = format!("{USER}-{}", text::number_of(&mut others, name) + 1);
-                    found.homes.push((format!("{root}{name}"), format!("{root}{placeholder}")));
-                    found.words.push((name.to_owned(), placeholder));
-                }
-            }
-            text.to_owned()
-        });
+        let user = Some(platform.user_name.as_str()).filter(|it| is_telling(it));
+        // `cuda-12.4` is no person either.
+        let is_persons = |name: &str| {
+            name != platform.user_name
+                && is_telling(name)
+                && name.split(['-', '_', '.']).next().is_some_and(is_telling)
+        };
+        let mut seen = Vec::new();
+        for (root, name) in others::in_paths(&text::distinct(texts), own, user)
+            .into_iter()
+            .filter(|it| is_persons(&it.1))
+            .take(1000)
+        {
+            let placeholder = format!("{USER}-{}", text::number_of(&mut seen, &name) + 1);
+            found.homes.push((format!("{root}{name}"), format!("{root}{placeholder}")));
+            found.words.push((name, placeholder));
+        }
 
         let named = HOST_VARIABLES.iter().filter_map(|it| facts.environment.non_empty(it));
         let hosts = text::distinct(
@@ -111,22 +95,11 @@ impl Identities {
             );
             found.hosts.push((host.to_owned(), placeholder));
         }
-        // The value of an option such as --master_addr or --author.
-        let command = facts.run.iter().flat_map(|run| &run.command).flat_map(|word| word.splitn(2, '='));
-        for pair in command
-            .collect::<Vec<_>>()
-            .windows(2)
-            .filter(|it| it[0].starts_with("--") && !it[1].starts_with('-'))
-        {
-            let names = |endings: &[&str]| endings.iter().any(|it| pair[0].ends_with(it));
-            if names(&["host", "hostname", "addr", "address", "server", "endpoint", "nodelist"])
-                && !policy.keep_host_names
-            {
-                found.words.push((pair[1].to_owned(), "ADDRESS".to_owned()));
-            } else if names(&["user", "username", "author", "owner"]) {
-                found.words.push((pair[1].to_owned(), "NAME".to_owned()));
-            }
-        }
+        let [hosts, people] = others::in_options(facts.run.as_ref().map_or(&[], |run| &run.command));
+        let hosts = hosts.into_iter().filter(|_| !policy.keep_host_names).map(|it| (it, "ADDRESS"));
+        found.words.extend(
+            hosts.chain(people.into_iter().map(|it| (it, "NAME"))).map(|(a, b)| (a.to_owned(), b.to_owned())),
+        );
         // A short number would also be found in versions and addresses.
         let jobs = facts
             .environment

@@ -28,7 +28,11 @@ pub const MIG_WITHOUT_INSTANCE: Rule = Rule {
         )
         .show_each("GPU", empty.iter().map(|gpu| gpu.label()))
         .explains([Symptom::Start])
-        .explains(empty.iter().map(|gpu| Symptom::GpuAt(gpu.pci_address.clone())));
+        .explains(
+            case.open_gpus()
+                .filter(|it| empty.iter().any(|gpu| gpu.holds(&it.uuid)))
+                .map(|it| Symptom::Gpu(it.index)),
+        );
         let index = first.index;
         let commands = vec![format!("sudo nvidia-smi mig -i {index} -cgi 0 -C")];
         Some(case.fix_on_host(finding, format!("Create an instance, here one that spans the GPU, or turn MIG off with `nvidia-smi -i {index} -mig 0`."), commands))
@@ -86,7 +90,8 @@ pub const PROHIBITED: Rule = Rule {
             );
             let finding = finding
                 .show("NVML", "compute mode: prohibited")
-                .explains([Symptom::Start, Symptom::GpuAt(gpu.pci_address.clone())]);
+                .explains([Symptom::Start])
+                .explains(case.open_gpus().filter(|it| gpu.holds(&it.uuid)).map(|it| Symptom::Gpu(it.index)));
             case.fix_on_host(
                 finding,
                 "Set the default mode, unless the GPU was locked on purpose.",

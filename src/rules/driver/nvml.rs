@@ -7,7 +7,8 @@ pub const UNUSABLE: Rule = Rule {
     layer: Layer::Driver,
     owner: Owner::Shell,
     about: "NVML is a stub, broken, or fails. Kernels can run without it, but nvidia-smi, NCCL and the checks of the \
-            GPU's health cannot. If it is simply absent, this is a note.",
+            GPU's health cannot. If it is simply absent, this is a note. If it hangs or crashes under `--periodic` \
+            or `--deep`, it is an error.",
     check: One(unusable),
 };
 
@@ -38,13 +39,19 @@ fn unusable(case: &Case) -> Option<Finding> {
     let failure = failure.filter(|_| {
         case.cuda.driver.initialised && case.is_open(&Symptom::Nvml) && case.has_ordinary_driver()
     })?;
+    // A periodic or deep check launches nothing then, so a warning would keep a broken node in service.
+    let stops_check =
+        case.capture.policy.idle_only && case.nvml.was_cut_short() && !failure.is_inconclusive();
     Some(match winner {
         None => Finding::note("NVML is not installed", EFFECT)
             .fix("It comes with the driver. A container gets it with the `utility` capability."),
-        Some(winner) => Finding { owner: Owner::Node, ..Finding::warning("NVML does not work", EFFECT) }
-            .show_library("loaded", winner)
-            .show("answer", failure)
-            .fix("The cause is not established. See what nvidia-smi and the kernel log say.")
-            .run(["nvidia-smi", "sudo dmesg | grep NVRM"]),
+        Some(winner) => Finding {
+            owner: Owner::Node,
+            ..Finding::new(Severity::error_if(stops_check), "NVML does not work", EFFECT)
+        }
+        .show_library("loaded", winner)
+        .show("answer", failure)
+        .fix("The cause is not established. See what nvidia-smi and the kernel log say.")
+        .run(["nvidia-smi", "sudo dmesg | grep NVRM"]),
     })
 }
