@@ -1,6 +1,7 @@
 //! Whether the nvcc that a build would choose can build for this machine.
 
 use super::prelude::*;
+use super::runtime::driver_cuda;
 use super::target::Target;
 use crate::catalog::architectures;
 use crate::catalog::releases::{self, Compatibility};
@@ -10,6 +11,54 @@ fn nvcc<'a>(case: &'a Case) -> Option<(&'a Build, &'a Version)> {
     let build = case.software.build.as_ref().filter(|_| case.is_open(&Symptom::Compiler))?;
     Some((build, build.version.as_ref()?))
 }
+
+/// Proposes an installed nvcc whose release `suits`: the runtime's own, or else the newest.
+fn with_other_toolkit(finding: Finding, case: &Case, suits: impl Fn(&Version) -> bool) -> Finding {
+    let others = case
+        .software
+        .toolkits
+        .iter()
+        .filter(|it| it.nvcc.is_some() && it.version.as_ref().is_some_and(&suits));
+    match others.max_by_key(|it| (it.version == case.runtime_version(), &it.version)) {
+        Some(other) => finding
+            .show_each("would work", &other.nvcc)
+            .change("PATH", Edit::Prepend { entry: other.root.join("bin") }),
+        None => finding,
+    }
+}
+
+pub const TOO_NEW_FOR_DRIVER: Rule = Rule {
+    id: "nvcc-too-new-for-driver",
+    layer: Layer::Toolkit,
+    owner: Owner::Shell,
+    about: "The nvcc on `PATH` is of a later major release than the driver supports. It links its own runtime into \
+            what it builds, so those programs fail whatever is on the library path.",
+    check: One(|case| {
+        let nvcc = case.software.compilers.first().filter(|_| case.is_open(&Symptom::Runtime))?;
+        let (release, driver) = (nvcc.version.as_ref()?, driver_cuda(case)?);
+        let fits =
+            |release: &Version| releases::compatibility(&driver, release) != Compatibility::DriverTooOld;
+        if fits(release) {
+            return None;
+        }
+        let origin = Origin::of_entry(case, "PATH", &nvcc.path.parent());
+        let finding = Finding::warning(
+            format!("nvcc {release} builds programs that this driver cannot run"),
+            format!(
+                "The driver supports CUDA up to {driver}, so they will report \"CUDA driver version is insufficient\" (35)."
+            ),
+        );
+        let finding = finding
+            .show("nvcc", &nvcc.path)
+            .blame(&origin)
+            .explains([Symptom::MixedToolkits, Symptom::Compiler]);
+        let finding = finding.fix(format!(
+            "Build with CUDA {} or older, or upgrade the driver.",
+            releases::newest_toolkit_for(&driver)
+        ));
+        Some(with_other_toolkit(finding, case, fits))
+    }),
+};
 
 pub const CANNOT_TARGET: Rule = Rule {
     id: "nvcc-cannot-target-gpu",
@@ -35,21 +84,12 @@ pub const CANNOT_TARGET: Rule = Rule {
                     .as_ref()
                     .is_none_or(|cuda| releases::compatibility(cuda, it) != Compatibility::DriverTooOld)
         };
-        let others = case
-            .software
-            .toolkits
-            .iter()
-            .filter(|it| it.nvcc.is_some() && it.version.as_ref().is_some_and(suits));
-        let other = others.max_by_key(|it| &it.version);
         let finding = finding
             .show("nvcc", &build.nvcc)
             .blame(&Origin::of_entry(case, "PATH", &build.nvcc.parent()))
-            .show_each("would work", other.and_then(|it| it.nvcc.as_ref()))
             .fix(format!("Build with {}.", architectures::toolkits_in_words(sm)))
             .explains([Symptom::Compiler]);
-        Some(other.into_iter().fold(finding, |finding, it| {
-            finding.change("PATH", Edit::Prepend { entry: it.root.join("bin") })
-        }))
+        Some(with_other_toolkit(finding, case, suits))
     }),
 };
 

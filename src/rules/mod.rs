@@ -98,7 +98,7 @@ pub const RULES: &[&Rule] = &[
     &launch::ptx::JIT_DISABLED,
     &launch::ptx::COMPILER_BROKEN,
     &runtime::DRIVER_TOO_OLD,
-    &runtime::COMPILER_TOO_NEW,
+    &compiler::TOO_NEW_FOR_DRIVER,
     &launch::misbehaviour::HANG,
     &launch::misbehaviour::CRASH,
     &launch::misbehaviour::IMPLAUSIBLE,

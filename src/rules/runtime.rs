@@ -146,47 +146,6 @@ fn usable_compat(case: &Case, runtime: &Version) -> Option<FilePath> {
     copies.find(|file| is_new_enough(file) && takes_compat(case, file)).map(|file| file.path.parent())
 }
 
-pub const COMPILER_TOO_NEW: Rule = Rule {
-    id: "nvcc-too-new-for-driver",
-    layer: Layer::Toolkit,
-    owner: Owner::Shell,
-    about: "The nvcc on `PATH` is of a later major release than the driver supports. It links its own runtime into \
-            what it builds, so those programs fail whatever is on the library path.",
-    check: One(|case| {
-        let nvcc = case.software.compilers.first().filter(|_| case.is_open(&Symptom::Runtime))?;
-        let (release, driver) = (nvcc.version.as_ref()?, driver_cuda(case)?);
-        let fits =
-            |release: &Version| releases::compatibility(&driver, release) != Compatibility::DriverTooOld;
-        if fits(release) {
-            return None;
-        }
-        let origin = Origin::of_entry(case, "PATH", &nvcc.path.parent());
-        let finding = Finding::warning(
-            format!("nvcc {release} builds programs that this driver cannot run"),
-            format!(
-                "The driver supports CUDA up to {driver}, so they will report \"CUDA driver version is insufficient\" (35)."
-            ),
-        );
-        let finding = finding
-            .show("nvcc", &nvcc.path)
-            .blame(&origin)
-            .explains([Symptom::MixedToolkits, Symptom::Compiler]);
-        let finding = finding.fix(format!(
-            "Build with CUDA {} or older, or upgrade the driver.",
-            releases::newest_toolkit_for(&driver)
-        ));
-        let others = case
-            .software
-            .toolkits
-            .iter()
-            .filter(|it| it.nvcc.is_some() && it.version.as_ref().is_some_and(fits));
-        let best = others.max_by_key(|it| (it.version == case.runtime_version(), &it.version));
-        Some(best.into_iter().fold(finding, |finding, it| {
-            finding.change("PATH", Edit::Prepend { entry: it.root.join("bin") })
-        }))
-    }),
-};
-
 pub const BROKEN: Rule = Rule {
     id: "runtime-broken",
     layer: Layer::Runtime,

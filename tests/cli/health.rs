@@ -150,6 +150,24 @@ fn nagios_gets_its_own_exit_codes() {
 }
 
 #[test]
+fn nagios_is_told_of_a_broken_module() {
+    let mut scene = Scene::new();
+    let command = scene.program(
+        "modulecmd",
+        r#"case "$*" in *avail*) echo cuda/12.4 >&2 ;; *) echo 'no such file' >&2; exit 1 ;; esac"#,
+    );
+    let outcome = scene.set("MODULES_CMD", command).run(&["modules", "--format", "nagios"]);
+    assert_eq!(outcome.code, 2);
+    assert!(
+        outcome
+            .stdout
+            .starts_with("CUDA CRITICAL - Problems in 1 of 1 module: cuda/12.4. | modules=1 broken=1\n"),
+        "{}",
+        outcome.stdout
+    );
+}
+
+#[test]
 fn metrics_name_each_gpu_and_finding_once() {
     let scene = node("3", "hot,wrong@2");
     assert_eq!(scene.run(&["-o", "cuda.prom"]).code, 1);

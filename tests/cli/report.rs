@@ -183,6 +183,11 @@ fn replay_runs_nothing_and_examples_say_what_they_are() {
 }
 
 #[test]
+fn a_machine_without_a_gpu_points_to_the_examples() {
+    Scene::new().check(&["--role", "compute"]).is("1 skipped no-gpu").says("cuda-doctor replay --example");
+}
+
+#[test]
 fn diff_leads_with_the_cause_and_leaves_out_noise() {
     let mut scene = Scene::with_fake_gpu();
     scene.set("SLURM_JOB_GPUS", "0").set("SLURM_JOB_ID", "1").run(&["-o", "a.json"]);
