@@ -2,7 +2,8 @@
 
 use crate::support::{Outcome, Scene, fakes};
 
-const NAME: &str = "libnccl.so.2";
+/// A version that no machine has installed.
+const NAME: &str = "libnccl.so.99";
 const SUBDIRECTORIES: &[&str] =
     &["", "", "", "", "glibc-hwcaps/x86-64-v2/", "glibc-hwcaps/x86-64-v9/", "tls/", "x86_64/"];
 

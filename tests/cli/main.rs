@@ -9,6 +9,7 @@ mod hardening;
 mod health;
 mod inspect;
 mod interface;
+mod isolation;
 mod loader;
 mod misbehaviour;
 mod report;
