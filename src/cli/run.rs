@@ -49,7 +49,8 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
         true => gather::gather(&session, &observed.environment, &options),
         false => gather::files_only(&session, &observed.environment, &options),
     };
-    facts.run = Some(run.clone());
+    let status = run.status;
+    facts.run = Some(run);
     remedy::investigate(&session, &observed.environment, &mut facts, true);
     drop(session);
 
@@ -67,7 +68,7 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
         }
         _ => {}
     }
-    Ok(match (run.status, shown.verdict) {
+    Ok(match (status, shown.verdict) {
         (0, _) if matches!(unwritten, Some(Err(_))) => super::USAGE_ERROR,
         (0, Verdict::Unknown) => 0,
         (0, _) => shown.exit_code,

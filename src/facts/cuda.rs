@@ -99,10 +99,7 @@ impl CudaGpu {
     }
 
     pub fn label(&self) -> String {
-        match self.pci_address.as_str() {
-            "" => format!("GPU {}", self.index),
-            address => format!("GPU {} ({address})", self.index),
-        }
+        super::gpu_label(self.index, &self.pci_address)
     }
 }
 

@@ -231,3 +231,10 @@ impl Facts {
 pub fn is_wsl_driver(file: &LibraryFile) -> bool {
     file.real.is_under(&"/usr/lib/wsl".into())
 }
+
+fn gpu_label(index: impl std::fmt::Display, pci_address: &str) -> String {
+    match pci_address {
+        "" => format!("GPU {index}"),
+        address => format!("GPU {index} ({address})"),
+    }
+}

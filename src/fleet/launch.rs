@@ -89,8 +89,12 @@ impl Launch<'_> {
                 return Node::unchecked(host.to_owned(), &reason);
             }
         };
-        (self.keep)(host, &facts);
-        Node::checked(host.to_owned(), &facts)
+        self.answered(host, &facts)
+    }
+
+    fn answered(&self, host: &str, facts: &Facts) -> Node {
+        (self.keep)(host, facts);
+        Node::checked(host.to_owned(), facts)
     }
 
     pub fn silence(&self) -> String {
@@ -133,18 +137,15 @@ impl Launch<'_> {
                 else {
                     continue;
                 };
-                output.extend(
-                    text::to_bytes(line)
-                        .into_iter()
-                        .chain([b'\n'])
-                        .filter(|_| output.len() as u64 <= SIZE_LIMIT)
-                        .collect::<Vec<_>>(),
-                );
+                if output.len() as u64 <= SIZE_LIMIT {
+                    output.extend(text::to_bytes(line));
+                    output.push(b'\n');
+                }
                 // The report's last line. It is judged at once, so that its text need not be kept.
                 if line.trim_end() == "}"
-                    && let node @ Node { reason: None, .. } = self.node(host, output, None)
+                    && let Ok(facts) = read::parse(output)
                 {
-                    done.insert(host, node);
+                    done.insert(host, self.answered(host, &facts));
                     *output = Vec::new();
                     bar.inc(1);
                 }

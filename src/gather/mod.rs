@@ -295,3 +295,8 @@ fn program_directories(environment: &Environment) -> impl Iterator<Item = FilePa
         entries.filter(move |entry| !(on_wsl && entry.starts_with("/mnt/") && entry.get(6..7) == Some("/")));
     entries.map(|entry| if entry.is_empty() { ".".into() } else { entry.into() })
 }
+
+/// The file that a shell would run for `name`.
+fn on_path(environment: &Environment, name: &str) -> Option<FilePath> {
+    program_directories(environment).find_map(|it| crate::host::fs::program_in(&it, name))
+}

@@ -47,12 +47,9 @@ pub fn one_line(facts: &Facts, diagnosis: &Diagnosis) -> String {
         "fabric-manager" | "mig-without-instance" | "compute-mode-prohibited" => false,
         _ => it.is_error() && matches!(it.layer, Layer::Gpu | Layer::Launch),
     };
-    let suffix = if diagnosis.verdict == Verdict::Warning {
-        text::visible(&layers::spared(facts))
-    } else {
-        String::new()
-    };
-    let suffix = if suffix.is_empty() { suffix } else { format!(".{suffix}") };
+    let spared =
+        Some(layers::spared(facts)).filter(|it| diagnosis.verdict == Verdict::Warning && !it.is_empty());
+    let suffix = spared.map(|it| format!(".{}", text::visible(&it))).unwrap_or_default();
     let prefix = if facts.capture.policy.node_only && diagnosis.findings.iter().any(is_hardware) {
         "hardware "
     } else {

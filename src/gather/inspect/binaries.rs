@@ -6,7 +6,7 @@ use crate::catalog::variables::TOOLKIT_HOMES;
 use crate::facts::*;
 use crate::formats::elf::Elf;
 use crate::formats::{embedded_version, fatbin};
-use crate::gather::program_directories;
+use crate::gather::on_path;
 use crate::host::fs;
 use crate::loader::{Loader, Tree};
 use crate::text;
@@ -75,8 +75,7 @@ impl Survey<'_> {
 
     /// The roots of the toolkits that variables name, and of those in the usual places.
     pub fn toolkit_roots(&self) -> Vec<FilePath> {
-        let nvcc =
-            program_directories(self.environment).find_map(|it| fs::real(fs::program_in(&it, "nvcc")?));
+        let nvcc = on_path(self.environment, "nvcc").and_then(fs::real);
         let named =
             TOOLKIT_HOMES.iter().chain(&["CONDA_PREFIX"]).filter_map(|name| self.environment.path(name));
         let usual = TOOLKIT_ROOTS.iter().flat_map(|pattern| fs::matches("/", pattern));

@@ -4,7 +4,7 @@ mod binaries;
 mod frameworks;
 mod python;
 
-use super::program_directories;
+use super::{on_path, program_directories};
 use crate::facts::{Binary, Component, Defect, Environment, FilePath, Inspection};
 use crate::formats::elf::Elf;
 use crate::formats::fatbin;
@@ -40,15 +40,15 @@ impl Reader for InspectReader {
             Inspection { path: path.clone(), refusal: None, python: Some(python), components }
         };
         if self.paths.is_empty() {
-            let found = self
-                .on_path(&["python3", "python"])
+            let found = program_directories(environment)
+                .find_map(|it| ["python3", "python"].iter().find_map(|name| fs::program_in(&it, name)))
                 .and_then(|it| Some(of_python(&it, python::Install::at(&it, environment)?)));
             return found.into_iter().filter(|it| !it.components.is_empty()).collect();
         }
         let inspections = self.paths.iter().map(|given| {
             let is_bare_name = !given.as_str().contains('/') && !fs::exists(given);
             let path = is_bare_name
-                .then(|| self.on_path(&[given.as_str()]))
+                .then(|| on_path(environment, given.as_str()))
                 .flatten()
                 .unwrap_or_else(|| given.clone());
             let path = std::path::absolute(path.native()).map_or(path, FilePath::from_native);
@@ -65,13 +65,6 @@ impl Reader for InspectReader {
             }
         });
         inspections.collect()
-    }
-}
-
-impl InspectReader {
-    fn on_path(&self, names: &[&str]) -> Option<FilePath> {
-        program_directories(&self.environment)
-            .find_map(|it| names.iter().find_map(|name| fs::program_in(&it, name)))
     }
 }
 

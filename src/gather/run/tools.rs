@@ -6,7 +6,7 @@ use crate::catalog::places::{TOOLKIT_ROOTS, TOOLKIT_ROOTS_BY_VARIABLE};
 use crate::catalog::releases;
 use crate::catalog::variables::TOOLKIT_HOMES;
 use crate::facts::{Environment, FilePath, Version};
-use crate::gather::program_directories;
+use crate::gather::on_path;
 use crate::host::{fs, trust};
 use crate::loader::Loader;
 use crate::probe::Reader;
@@ -35,7 +35,7 @@ impl Reader for ToolsReader {
 
     fn read(&self) -> Tools {
         let environment = &self.environment;
-        let on_path = |name: &str| program_directories(environment).find_map(|it| fs::program_in(&it, name));
+        let on_path = |name: &str| on_path(environment, name);
         let program = if self.program.contains('/') {
             Some(self.program.as_str().into())
         } else {

@@ -38,8 +38,7 @@ impl Reader for SoftwareReader {
 
         let mut software = Software {
             libraries: searches,
-            nvidia_smi: super::program_directories(environment)
-                .find_map(|it| fs::program_in(&it, "nvidia-smi")),
+            nvidia_smi: super::on_path(environment, "nvidia-smi"),
             configured: configured::read(&loader),
             directories: directories::of_environment(environment),
             dangling_default: fs::link_target(DEFAULT_TOOLKIT).filter(|_| !fs::exists(DEFAULT_TOOLKIT)),
