@@ -1,7 +1,10 @@
 //! Drives the CUDA child, and starts another for the GPUs that one could not reach.
 
-use crate::catalog::variables::{MPS_PIPE, VISIBLE_DEVICES};
-use crate::facts::{Call, CanaryRun, Cuda, CudaGpu, Environment, Failure, Nvml, Problem, Step};
+use crate::catalog::libraries::{DRIVER, PTX_COMPILER};
+use crate::catalog::variables::{JIT_OFF_SWITCHES, MPS_PIPE, VISIBLE_DEVICES};
+use crate::facts::{
+    Call, CanaryRun, Cuda, CudaGpu, Environment, Failure, Nvml, Problem, Route, Software, Step,
+};
 use crate::probe::cuda::check::{CudaTask, Plan};
 use crate::probe::cuda::events::{Event, Phase};
 use crate::probe::{Next, Probe, Session};
@@ -24,12 +27,31 @@ pub struct CudaRun<'a> {
 }
 
 impl CudaRun<'_> {
+    /// With a head start, a PTX compiler that crashes takes some other step down with it.
+    /// A second run, with one step at a time, tells which is to blame.
     pub fn gather(&self) -> Cuda {
+        let first = self.every_gpu(true);
+        let died_early = |gpu: &CudaGpu| {
+            let died = |it: &Failure| matches!(it.problem, Problem::Crashed { .. } | Problem::Exited { .. });
+            gpu.failures().next().is_some_and(died) && gpu.runs.iter().all(|it| it.route != Route::Ptx)
+        };
+        let had_head_start =
+            self.briefing.plan.get().is_some_and(|it| it.head_start && suits_head_start(&first));
+        if !had_head_start || !first.gpus.iter().any(died_early) {
+            return first;
+        }
+        let second = self.every_gpu(false);
+        // A crash that does not come again was a crash all the same.
+        let fails = second.gpus.iter().flat_map(CudaGpu::failures).any(|it| !it.is_inconclusive());
+        if fails { second } else { first }
+    }
+
+    fn every_gpu(&self, head_start: bool) -> Cuda {
         let mut cuda = Cuda { observed: true, ..Default::default() };
         let mut skip_runtime = false;
         loop {
             let done_before = cuda.gpus.len();
-            let stopped_in = self.one_child(&mut cuda, skip_runtime);
+            let stopped_in = self.one_child(&mut cuda, skip_runtime, head_start);
             let count = cuda.driver.gpu_count;
             let runtime_died = stopped_in == Some(Phase::Runtime);
             skip_runtime |= runtime_died;
@@ -51,7 +73,7 @@ impl CudaRun<'_> {
     }
 
     /// Returns the phase in which the child was cut off, if it was.
-    fn one_child(&self, cuda: &mut Cuda, skip_runtime: bool) -> Option<Phase> {
+    fn one_child(&self, cuda: &mut Cuda, skip_runtime: bool, head_start: bool) -> Option<Phase> {
         let is_first = cuda.gpus.is_empty() && !skip_runtime;
         let task = CudaTask { initialise: self.initialise };
         let mut probe = Probe::start(&task, &tuned(self.environment), self.session);
@@ -66,7 +88,8 @@ impl CudaRun<'_> {
                 Next::Event(Event::Ready) => {
                     let plan = self.briefing.plan.wait().clone();
                     let runtime = plan.runtime.filter(|_| !skip_runtime);
-                    probe.send(&Plan { runtime, first_gpu: cuda.gpus.len(), ..plan });
+                    let head_start = head_start && plan.head_start && suits_head_start(cuda);
+                    probe.send(&Plan { runtime, head_start, first_gpu: cuda.gpus.len(), ..plan });
                 }
                 Next::Event(Event::Enter(next)) => phase = next,
                 Next::Event(Event::Driver(driver)) if is_first => cuda.driver = driver,
@@ -105,10 +128,25 @@ impl CudaRun<'_> {
     }
 }
 
+/// It has been seen to work only with one GPU, and from CUDA 13 on.
+fn suits_head_start(cuda: &Cuda) -> bool {
+    cuda.driver.gpu_count == 1 && cuda.driver.cuda_version.as_ref().is_some_and(|it| it.major() >= 13)
+}
+
+/// Whether nothing in the files or the variables gives reason to doubt the PTX compiler.
+pub fn trusts_ptx_compiler(software: &Software, environment: &Environment) -> bool {
+    let version_of =
+        |name| software.winner(name).filter(|it| it.file.is_usable()).and_then(|it| it.file.version.as_ref());
+    // Loaded eagerly, code that does not compile would fail the context.
+    let is_eager =
+        environment.iter().any(|(name, value)| name.starts_with("CUDA_MODULE_") && value != "LAZY");
+    let is_switched = environment.forces_jit() || JIT_OFF_SWITCHES.iter().any(|it| environment.is_on(it));
+    version_of(PTX_COMPILER).is_some_and(|it| Some(it) == version_of(DRIVER)) && !is_eager && !is_switched
+}
+
 /// One connection halves the time to make a context, and does not change whether a kernel can run.
 fn tuned(environment: &Environment) -> Environment {
     let mut tuned = for_own_kernels(environment);
-
     tuned.set("CUDA_DEVICE_MAX_CONNECTIONS", "1");
     tuned
 }

@@ -87,6 +87,8 @@ fn probe(session: &Session, environment: &Environment, facts: &Facts, modules: O
             launch: !(capture.no_launch || (capture.policy.idle_only && nvml.was_cut_short())),
             busy: spared(environment, facts, &nvml),
             first_gpu: 0,
+            head_start: session.stalled().is_empty()
+                && software.as_ref().is_ok_and(|it| cuda::trusts_ptx_compiler(it, environment)),
         });
         (nvml, software)
     };

@@ -53,6 +53,55 @@ fn a_gpu_newer_than_known_is_proven_with_ptx() {
     assert_eq!(passes(&with_faults(1, "future").check(&[]).is("0 proven").json()), [2]);
 }
 
+/// One GPU, whose driver has its own PTX compiler.
+fn with_compiler(faults: &str) -> Scene {
+    let scene = with_faults(1, faults);
+    scene.ptx_compiler("driver", "580.65.06");
+    scene
+}
+
+fn had_head_start(scene: &Scene) -> bool {
+    let report = scene.check(&[]).is("0 proven").json();
+    assert!(passes(&report).iter().all(|count| *count == 3));
+    report["facts"]["cuda"]["calls"].as_array().unwrap().iter().any(|it| it["name"] == "cuLibraryGetModule")
+}
+
+#[test]
+fn ptx_is_compiled_beside_the_context_only_where_nothing_is_in_doubt() {
+    assert!(had_head_start(&with_compiler("")));
+    assert!(had_head_start(with_compiler("").set("CUDA_MODULE_LOADING", "LAZY")));
+    assert!(!had_head_start(with_compiler("").set("CUDA_MODULE_LOADING", "EAGER")));
+    assert!(!had_head_start(with_compiler("").set("FAKE_GPUS", "2")));
+    assert!(!had_head_start(&with_compiler("no-library")));
+    let foreign = with_faults(1, "");
+    foreign.ptx_compiler("driver", "575.57.08");
+    assert!(!had_head_start(&foreign));
+}
+
+#[test]
+fn a_head_start_changes_no_diagnosis() {
+    for (faults, id) in [
+        ("slow-context,crash-compiler", "ptx-compiler-broken"),
+        ("slow-context,exit-compiler", "ptx-compiler-broken"),
+        ("hang-compiler", "ptx-compiler-broken"),
+        ("no-compiler", "ptx-compiler-broken"),
+        ("no-context", "context-failed"),
+        ("crash-context", "driver-crash"),
+        ("wrong", "launch-wrong-values"),
+    ] {
+        for loading in ["LAZY", "EAGER"] {
+            let outcome =
+                with_compiler(faults).set("CUDA_MODULE_LOADING", loading).check(&["--timeout", "4"]);
+            outcome.is(&format!("1 failed {id}"));
+        }
+    }
+}
+
+#[test]
+fn a_crash_that_the_second_run_does_not_repeat_is_still_reported() {
+    with_compiler("slow-context,crash-library").check(&["--node-only"]).is("1 failed driver-crash");
+}
+
 #[test]
 fn a_runtime_that_moves_no_data_is_blamed_and_the_gpu_is_not() {
     with_faults(1, "runtime-drops-copies").check(&[]).is("1 failed runtime-broken");

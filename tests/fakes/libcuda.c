@@ -63,6 +63,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 int cuDevicePrimaryCtxRetain(void **context, int device)
 {
     misbehave("context", current = device);
+    if (has_fault("slow-context", device))
+        usleep(300000);
     *context = (void *)(size_t)(device + 1);
     return has_fault("no-context", device) ? 999 : 0;
 }
@@ -74,12 +76,25 @@ int cuModuleLoadData(void **module, const char *image)
 {
     int is_ptx = image[0] != 0x7f;
     *module = &current;
+    if (is_ptx)
+        misbehave("compiler", current);
+    if (is_ptx && has_fault("no-compiler", current))
+        return 221;
     if (is_ptx && !getenv("CUDA_CACHE_DISABLE"))
         return 1;
     if (is_ptx && getenv("CUDA_DISABLE_PTX_JIT"))
         return 223;
     return !is_ptx && has_fault("future", current) ? 209 : 0;
 }
+
+int cuLibraryLoadData(void **library, const char *image)
+{
+    misbehave("library", current);
+    return has_fault("no-library", current) ? 801 : cuModuleLoadData(library, image);
+}
+
+int cuLibraryGetKernel(void **kernel, void *library, const char *name) { *kernel = library; return 0; }
+int cuLibraryGetModule(void **module, void *library) { *module = library; return 0; }
 
 int cuModuleGetFunction(const char **function, void *module, const char *name) { *function = strdup(name); return 0; }
 int cuMemAlloc_v2(void **address, size_t size) { *address = has_fault("lie-alloc", current) ? NULL : malloc(size); return 0; }

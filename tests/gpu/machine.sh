@@ -3,6 +3,15 @@
 
 expect healthy "0 proven"
 verify "all three routes ran" jq -e '[.facts.cuda.gpus[0].runs[] | select(.failure == null)] | length == 3' "$scratch/report.json"
+had_head_start() { jq -e 'any(.facts.cuda.calls[]; .name == "cuLibraryGetModule" and .code == 0)' "$scratch/report.json"; }
+verify "its PTX was compiled beside the context" had_head_start
+RECORD='' expect eager-loading "0 proven" env CUDA_MODULE_LOADING=EAGER
+verify "... and there it was not" test "$(had_head_start)" = false
+# Named as the driver's own, so that nothing but loading it shows the fault.
+crashing=$scratch/libnvidia-ptxjitcompiler.so.$(nvidia-smi --query-gpu=driver_version --format=csv,noheader | head -n 1)
+echo '__attribute__((constructor)) static void start(void) { __builtin_trap(); }' | cc -shared -fPIC -x c -o "$crashing" -
+RECORD='' expect crashing-ptx-compiler "1 failed ptx-compiler-broken:launch" \
+    first "$(directory_with crashing-jit libnvidia-ptxjitcompiler.so.1 "$crashing")"
 
 expect stub "1 skipped driver-stub:launch" first "$stub"
 expect stubs-directory "0 proven stubs-on-library-path:launch" first "$toolkit/lib64/stubs"

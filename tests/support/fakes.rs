@@ -50,6 +50,16 @@ impl Scene {
         self.path(directory)
     }
 
+    /// Only its name and version count: the fake libcuda never opens it.
+    pub fn ptx_compiler(&self, directory: &str, version: &str) {
+        let name = "libnvidia-ptxjitcompiler.so";
+        self.copy(
+            &format!("{directory}/{name}.{version}"),
+            library("libcudart", &format!("{name}.1"), version, 0),
+        );
+        self.link(&format!("{directory}/{name}.1"), format!("{name}.{version}"));
+    }
+
     /// `code` is as NCCL gives its version.
     pub fn nccl(&self, directory: &str, code: u32) -> String {
         self.install(directory, "libnccl", 2, &format!("2.{}.{}", code / 100 % 100, code % 100), code);

@@ -11,7 +11,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
-/// A context, module or function: the driver's own pointer, never followed here.
+/// A context, library, module or function: the driver's own pointer, never followed here.
 #[derive(Clone, Copy, Default)]
 #[repr(transparent)]
 pub struct Handle(usize);
@@ -79,6 +79,7 @@ impl Driver {
         fn cuCtxSynchronize();
         fn cuCtxEnablePeerAccess(peer: Handle, flags: u32);
         fn cuDeviceCanAccessPeer(can: &mut i32, device: i32, peer: i32);
+        fn cuLibraryGetModule(module: &mut Handle, library: Handle);
         fn cuMemGetInfo_v2(free: &mut usize, total: &mut usize);
         fn cuMemAllocHost_v2(address: &mut *mut u32, bytes: usize);
         fn cuMemcpyDtoD_v2(to: DeviceAddress, from: DeviceAddress, bytes: usize);
@@ -118,17 +119,27 @@ impl Driver {
 
     /// Loads a cubin or PTX text.
     pub fn load_module(self, image: &[u8]) -> Outcome<Handle> {
-        // The driver wants a cubin aligned and PTX terminated; whole words give both.
-        let mut words = vec![0u64; image.len() / 8 + 1];
-        for (word, bytes) in words.iter_mut().zip(image.chunks(8)) {
-            let mut padded = [0; 8];
-            padded[..bytes.len()].copy_from_slice(bytes);
-            *word = u64::from_ne_bytes(padded);
-        }
         let mut module = Handle::default();
-        // SAFETY: the image is our own and whole. Lazy loading may read it later, so it is kept.
-        unsafe { self.cuModuleLoadData(&mut module, words.leak().as_ptr().cast()) }?;
+        // SAFETY: the image is our own and whole.
+        unsafe { self.cuModuleLoadData(&mut module, for_driver(image)) }?;
         Ok(module)
+    }
+
+    /// Compiles PTX into a library, which needs no context. The steps that are announced are another thread's.
+    pub fn compile_unannounced(self, ptx: &[u8], name: &CStr) -> Option<Handle> {
+        type Load =
+            unsafe extern "C" fn(&mut Handle, *const c_void, usize, usize, u32, usize, usize, u32) -> i32;
+        type GetKernel = unsafe extern "C" fn(&mut Handle, Handle, *const c_char) -> i32;
+        let (mut library, mut kernel) = Default::default();
+        // SAFETY: the signatures are those in NVIDIA's header, with null for both lists of options.
+        // The image is our own and whole, and the name is a C string.
+        let is_compiled = unsafe {
+            let load = self.0.get::<Load>(b"cuLibraryLoadData").ok()?;
+            let get_kernel = self.0.get::<GetKernel>(b"cuLibraryGetKernel").ok()?;
+            load(&mut library, for_driver(ptx), 0, 0, 0, 0, 0, 0) == 0
+                && get_kernel(&mut kernel, library, name.as_ptr()) == 0
+        };
+        is_compiled.then_some(library)
     }
 
     pub fn function(self, module: Handle, name: &CStr) -> Outcome<Handle> {
@@ -145,6 +156,18 @@ impl Driver {
         // SAFETY: the kernels are our own, and each caller passes all of a kernel's arguments.
         unsafe { self.cuLaunchKernel(function, gx, gy, gz, bx, by, bz, 0, Handle(0), pointers.as_ptr(), 0) }
     }
+}
+
+/// The driver wants a cubin aligned and PTX terminated; whole words give both.
+/// Lazy loading may read the copy later, so it is kept.
+fn for_driver(image: &[u8]) -> *const c_void {
+    let mut words = vec![0u64; image.len() / 8 + 1];
+    for (word, bytes) in words.iter_mut().zip(image.chunks(8)) {
+        let mut padded = [0; 8];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        *word = u64::from_ne_bytes(padded);
+    }
+    words.leak().as_ptr().cast()
 }
 
 impl Runtime {

@@ -5,7 +5,9 @@ use super::pattern;
 use crate::base::Version;
 use crate::catalog::architectures::{TEGRA, sm_of};
 use crate::facts::{Failure, Problem, Step};
+use std::ffi::CStr;
 
+pub const NAME: &CStr = c"canary";
 pub const PTX: &[u8] = include_bytes!("../../../probes/canary/built/canary.ptx");
 
 macro_rules! cubins {
@@ -29,7 +31,7 @@ pub fn precompiled_for(capability: &Version, driver_cuda: &Version) -> Option<&'
 }
 
 pub fn load(driver: Driver, image: &[u8]) -> Outcome<Handle> {
-    driver.function(driver.load_module(image)?, c"canary")
+    driver.function(driver.load_module(image)?, NAME)
 }
 
 /// Poisons a buffer, launches, and checks every word. `transport` moves the data.

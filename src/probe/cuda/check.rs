@@ -3,6 +3,7 @@
 use super::api::{Driver, Handle, Outcome, Runtime, implausible};
 use super::canary;
 use super::events::{Event, Phase};
+use super::head_start::HeadStart;
 use crate::base::{PciAddress, Version};
 use crate::facts;
 use crate::facts::{CanaryRun, CudaGpu, Failure, GpuUuid, Purpose, Route, Step};
@@ -28,6 +29,8 @@ pub struct Plan {
     pub busy: Vec<GpuUuid>,
     /// GPUs before this one were dealt with by an earlier child.
     pub first_gpu: usize,
+    /// Whether the PTX may be compiled while the context is made.
+    pub head_start: bool,
 }
 
 fn emit(event: Event) {
@@ -143,11 +146,12 @@ impl Bench<'_> {
         if gpu.left_alone || !self.plan.launch {
             return Ok(());
         }
+        let head_start = self.plan.head_start.then(|| HeadStart::begin(self.driver)).flatten();
         // The primary context is the one that the runtime uses, so one serves both.
         let mut context = Handle::default();
         self.driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
         self.driver.cuCtxSetCurrent(context)?;
-        self.run_routes(gpu, canary::precompiled_for(&capability, self.driver_cuda));
+        self.run_routes(gpu, canary::precompiled_for(&capability, self.driver_cuda), head_start);
         emit(Event::Enter(Phase::Gpu(gpu.index, None)));
         if !is_last {
             // Gives the memory back early. A GPU that cannot has already failed a run.
@@ -184,12 +188,13 @@ impl Bench<'_> {
     }
 
     /// PTX goes last where it can, since a broken PTX compiler may crash the process.
-    fn run_routes(&self, gpu: &mut CudaGpu, precompiled: Option<&[u8]>) {
+    fn run_routes(&self, gpu: &mut CudaGpu, precompiled: Option<&[u8]>, mut head_start: Option<HeadStart>) {
         let mut runtime = self.runtime;
         for (route, image) in [(Route::Precompiled, precompiled), (Route::Ptx, Some(canary::PTX))] {
             let Some(image) = image else { continue };
             let kernel = attempt(gpu, route, || {
-                let kernel = canary::load(self.driver, image)?;
+                let compiled = head_start.take_if(|_| route == Route::Ptx).and_then(HeadStart::kernel);
+                let kernel = compiled.map_or_else(|| canary::load(self.driver, image), Ok)?;
                 canary::run(self.driver, kernel, &self.driver).map(|()| kernel)
             });
             if let Some(kernel) = kernel
