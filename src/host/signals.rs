@@ -97,36 +97,6 @@ pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// The signals that the doctor must have its own way with, and whether its caller had each ignored.
-static WERE_IGNORED: [(i32, AtomicBool); 2] =
-    [(libc::SIGPIPE, AtomicBool::new(false)), (libc::SIGCHLD, AtomicBool::new(false))];
-
-/// Rust's start-up ignores SIGPIPE, so this runs before it.
-#[used]
-// SAFETY: the section holds functions that take nothing, which the loader calls once.
-#[unsafe(link_section = ".init_array")]
-static NOTE_IGNORED: extern "C" fn() = {
-    extern "C" fn note() {
-        for (signal, was_ignored) in &WERE_IGNORED {
-            // SAFETY: a zeroed sigaction is a valid one, and a null action changes nothing.
-            unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(*signal, std::ptr::null(), &mut action);
-                was_ignored.store(action.sa_sigaction == libc::SIG_IGN, SeqCst);
-            }
-        }
-    }
-    note
-};
-
-/// For a child between fork and exec.
-pub fn ignore_as_the_caller_did() {
-    for (signal, _) in WERE_IGNORED.iter().filter(|(_, it)| it.load(SeqCst)) {
-        // SAFETY: takes no pointer.
-        unsafe { libc::signal(*signal, libc::SIG_IGN) };
-    }
-}
-
 pub fn install() {
     let handler = end_all as extern "C" fn(i32) as libc::sighandler_t;
     // SAFETY: the handler does only async-signal-safe work.

@@ -110,25 +110,49 @@ fn each_signal_arrives_once_whoever_else_was_sent_it() {
         volatile int count;
         void add(int signal) { count++; }
         int main(void) {
-            signal(SIGTERM, add), signal(SIGXCPU, add), signal(40, add);
+            for (int number = 1; number <= 64; number++) signal(number, add);
             fclose(fopen("ready", "w"));
-            while (!count) usleep(1000);
+            for (int turn = 0; !count && turn < 5000; turn++) usleep(1000);
             for (int turn = 0; turn < 30; turn++) usleep(10000);
             return count;
         }"#,
         &[],
     );
-    for (signal, whom) in [("TERM", "-"), ("40", "-"), ("XCPU", "-"), ("TERM", ""), ("40", ""), ("XCPU", "")]
-    {
-        let mut doctor = scene
-            .command(DOCTOR, &["run", "-q", "-o", "/dev/null", &counter])
-            .process_group(0)
-            .spawn()
-            .unwrap();
+    let arrivals = |setup: &str, signal: &str, whom: &str| {
+        let script = format!(r#"{setup} exec "$0" run -q -o /dev/null "$1""#);
+        let mut doctor =
+            scene.command("/bin/sh", &["-c", &script, DOCTOR, &counter]).process_group(0).spawn().unwrap();
         assert!(eventually(|| std::fs::remove_file(scene.path("ready")).is_ok()));
         succeed(Command::new("sh").args(["-c", &format!("kill -{signal} {whom}{}", doctor.id())]));
-        assert_eq!(doctor.wait().unwrap().code(), Some(1), "{signal} to {whom}PID");
+        doctor.wait().unwrap().code()
+    };
+    for whom in ["-", ""] {
+        for signal in ["TERM", "40", "XCPU", "PIPE", "SEGV", "BUS", "ILL", "FPE", "SYS", "16"] {
+            assert_eq!(arrivals("", signal, whom), Some(1), "{signal} to {whom}PID");
+        }
+        assert_eq!(arrivals("trap '' HUP;", "HUP", whom), Some(1), "an ignored HUP to {whom}PID");
     }
+}
+
+#[test]
+fn what_the_caller_ignored_or_closed_stays_so() {
+    let scene = Scene::new();
+    let seen = |prefix: &str| {
+        let look =
+            "/bin/grep SigIgn /proc/self/status; for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && echo $n; done";
+        let script = format!(r#"trap '' HUP PIPE USR1 TTOU 40; exec {prefix} /bin/sh -c '{look}' <&- 2>&-"#);
+        Outcome::of(&mut scene.command("/bin/sh", &["-c", &script, DOCTOR])).stdout
+    };
+    assert!(seen("").ends_with("\n1\n"));
+    assert_eq!(seen(r#""$0" run"#), seen(""));
+}
+
+#[test]
+fn a_signal_that_the_caller_ignores_does_not_count_as_the_jobs_end() {
+    let script =
+        r#"trap '' HUP; exec "$0" run --json -o /dev/stdout /bin/sh -c 'kill -HUP $PPID; /bin/sleep 0.2'"#;
+    let outcome = Outcome::of(&mut Scene::new().command("/bin/sh", &["-c", script, DOCTOR]));
+    assert_eq!((outcome.code, &outcome.json()["facts"]["run"]["was_interrupted"]), (0, &false.into()));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Running the user's own program, which keeps its streams, terminal and signals.
 
 mod family;
+mod inherited;
 mod job_control;
 mod relay;
 
@@ -41,7 +42,7 @@ pub fn run(
     // SAFETY: between fork and exec this makes system calls only.
     unsafe {
         command.pre_exec(|| {
-            signals::ignore_as_the_caller_did();
+            inherited::restore();
             // SIGKILL cannot be passed on.
             Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
         })

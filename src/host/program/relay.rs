@@ -4,10 +4,12 @@
 //! got it. So an idle witness stands beside the program: what reached it has reached the program too.
 //! A second stands outside the group, for a program that has left it.
 
+use super::inherited;
 use crate::formats::system_files;
 use libc::{
-    SIGABRT, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGTERM, SIGTRAP,
-    SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH, SIGXCPU, SIGXFSZ,
+    SIGABRT, SIGALRM, SIGBUS, SIGCHLD, SIGCONT, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGIO, SIGPIPE, SIGPROF,
+    SIGPWR, SIGQUIT, SIGSEGV, SIGSTKFLT, SIGSYS, SIGTERM, SIGTRAP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG,
+    SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH, SIGXCPU, SIGXFSZ,
 };
 use rustix::event::{PollFd, PollFlags};
 use rustix::pipe::PipeFlags;
@@ -20,10 +22,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 const ENDING: [i32; 5] = [SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGXCPU];
-const OTHERS: [i32; 16] = [
-    SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGIO, SIGPWR, SIGURG, SIGWINCH, SIGXFSZ,
-    SIGTRAP, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU,
+const OTHERS: [i32; 17] = [
+    SIGSTKFLT, SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGIO, SIGPWR, SIGURG, SIGWINCH,
+    SIGXFSZ, SIGTRAP, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU,
 ];
+/// The kernel also raises these for what the doctor itself does.
+const FAULTS: [i32; 6] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGPIPE];
 /// For a sender that goes from process to process.
 const GRACE: Duration = Duration::from_millis(50);
 
@@ -35,6 +39,32 @@ extern "C" fn note(signal: i32) {
         let errno = *libc::__errno_location();
         libc::write(PIPE.load(SeqCst), [signal as u8].as_ptr().cast(), 1);
         *libc::__errno_location() = errno;
+    }
+}
+
+extern "C" fn note_if_sent(signal: i32, info: &libc::siginfo_t, _: usize) {
+    // SAFETY: a code of zero or less says that the sender is filled in. The calls are async-signal-safe.
+    unsafe {
+        if info.si_code <= 0 && info.si_pid() != libc::getpid() {
+            note(signal);
+        } else if signal != SIGPIPE {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+}
+
+/// Gives the action that was in force.
+fn catch(signal: i32) -> libc::sigaction {
+    // SAFETY: a zeroed sigaction is a valid one. Each handler is async-signal-safe, and has the form that its flags state.
+    unsafe {
+        let (mut action, mut earlier): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = match FAULTS.contains(&signal) {
+            true => (note_if_sent as *const () as usize, libc::SA_RESTART | libc::SA_SIGINFO),
+            false => (note as *const () as usize, libc::SA_RESTART),
+        };
+        libc::sigaction(signal, &action, &mut earlier);
+        earlier
     }
 }
 
@@ -81,7 +111,7 @@ impl Drop for Witness {
 pub struct Relay {
     noted: OwnedFd,
     _written: OwnedFd,
-    earlier: Vec<(i32, libc::sighandler_t)>,
+    earlier: Vec<(i32, libc::sigaction)>,
     witnesses: [Option<Witness>; 2],
     pub told_to_end: Option<Instant>,
 }
@@ -92,16 +122,10 @@ impl Relay {
         PIPE.store(written.as_raw_fd(), SeqCst);
         let witnesses = Witness::pair();
         let signals =
-            ENDING.into_iter().chain(OTHERS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).chain([SIGCHLD]);
-        // SAFETY: the handler is async-signal-safe.
-        let earlier = signals.map(|signal| unsafe {
-            let earlier = libc::signal(signal, note as extern "C" fn(i32) as libc::sighandler_t);
-            // What the caller ignores, as under nohup, the program must inherit as ignored.
-            if earlier == libc::SIG_IGN {
-                libc::signal(signal, earlier);
-            }
-            (signal, earlier)
-        });
+            ENDING.into_iter().chain(OTHERS).chain(FAULTS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+        // A program may handle what its caller ignores, as under nohup. These two say whether the terminal may be used.
+        let is_left = |it: &i32| [SIGTTIN, SIGTTOU].contains(it) && inherited::is_ignored(*it);
+        let earlier = signals.chain([SIGCHLD]).filter(|it| !is_left(it)).map(|it| (it, catch(it)));
         Ok(Self { noted, _written: written, earlier: earlier.collect(), witnesses, told_to_end: None })
     }
 
@@ -114,7 +138,7 @@ impl Relay {
         let count = rustix::io::read(&self.noted, &mut bytes).unwrap_or(0);
         let signals: Vec<i32> =
             bytes[..count].iter().map(|it| i32::from(*it)).filter(|it| *it != SIGCHLD).collect();
-        if signals.iter().any(|it| ENDING.contains(it)) {
+        if signals.iter().any(|it| ENDING.contains(it) && !inherited::is_ignored(*it)) {
             self.told_to_end.get_or_insert_with(Instant::now);
         }
         signals
@@ -163,8 +187,8 @@ impl Relay {
 impl Drop for Relay {
     fn drop(&mut self) {
         for (signal, earlier) in &self.earlier {
-            // SAFETY: puts back what `signal` gave.
-            unsafe { libc::signal(*signal, *earlier) };
+            // SAFETY: puts back what `sigaction` gave.
+            unsafe { libc::sigaction(*signal, earlier, std::ptr::null_mut()) };
         }
     }
 }
