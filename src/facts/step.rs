@@ -71,7 +71,7 @@ impl Step {
     pub fn purpose(&self) -> Option<Purpose> {
         let Self::Call(Function(name)) = self else { return None };
         match name.as_str() {
-            "cuModuleLoadData" | "cuLibraryLoadData" | "cuLibraryGetModule" => Some(Purpose::LoadCode),
+            "cuModuleLoadData" | "cuLibraryGetModule" => Some(Purpose::LoadCode),
             "cuLaunchKernel" => Some(Purpose::Launch),
             "cuCtxSynchronize" | "cudaDeviceSynchronize" => Some(Purpose::Wait),
             _ if name.starts_with("cuDevice") || name == "cuCtxSetCurrent" => Some(Purpose::OpenGpu),

@@ -1,6 +1,5 @@
 //! The order in which a check reads the machine.
 
-use super::beside::beside;
 use super::containers::ContainersReader;
 use super::kernel::KernelReader;
 use super::look::look;
@@ -10,6 +9,7 @@ use super::{deep, frameworks, nvml, stuck};
 use crate::base::{FilePath, Version};
 use crate::catalog::variables;
 use crate::facts::{Cuda, Nvml, *};
+use crate::host::beside;
 use crate::probe::{Reader, Session};
 use std::time::{Duration, SystemTime};
 

@@ -2,14 +2,16 @@
 
 use crate::catalog::libraries::{DRIVER, PTX_COMPILER};
 use crate::catalog::variables::{JIT_OFF_SWITCHES, MPS_PIPE, VISIBLE_DEVICES};
-use crate::facts::{
-    Call, CanaryRun, Cuda, CudaGpu, Environment, Failure, Nvml, Problem, Route, Software, Step,
-};
+use crate::facts::{Call, CanaryRun, Cuda, CudaGpu, Environment, Failure, Nvml, Problem, Software, Step};
 use crate::probe::cuda::check::{CudaTask, Plan};
 use crate::probe::cuda::events::{Event, Phase};
 use crate::probe::{Next, Probe, Session};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
+
+/// A head start that takes this long is given up, and one is begun only with time left to do without it.
+const HEAD_START_PATIENCE: Duration = Duration::from_secs(2);
+const HEAD_START_RESERVE: Duration = Duration::from_secs(15);
 
 /// What the CUDA child needs from the work that runs beside it.
 #[derive(Default)]
@@ -27,26 +29,20 @@ pub struct CudaRun<'a> {
 }
 
 impl CudaRun<'_> {
-    /// With a head start, a PTX compiler that crashes takes some other step down with it.
+    /// In a head start, a PTX compiler that crashes or hangs takes the context down with it.
     /// A second run, with one step at a time, tells which is to blame.
     pub fn gather(&self) -> Cuda {
-        let first = self.every_gpu(true);
-        let died_early = |gpu: &CudaGpu| {
-            let died = |it: &Failure| matches!(it.problem, Problem::Crashed { .. } | Problem::Exited { .. });
-            gpu.failures().next().is_some_and(died) && gpu.runs.iter().all(|it| it.route != Route::Ptx)
-        };
-        let had_head_start =
-            self.briefing.plan.get().is_some_and(|it| it.head_start && suits_head_start(&first));
-        if !had_head_start || !first.gpus.iter().any(died_early) {
+        let (first, stopped_in) = self.every_gpu(true);
+        if stopped_in != Some(Phase::HeadStart) {
             return first;
         }
-        let second = self.every_gpu(false);
+        let (second, _) = self.every_gpu(false);
         // A crash that does not come again was a crash all the same.
-        let fails = second.gpus.iter().flat_map(CudaGpu::failures).any(|it| !it.is_inconclusive());
-        if fails { second } else { first }
+        if has_crash(&first) && !has_crash(&second) { first } else { second }
     }
 
-    fn every_gpu(&self, head_start: bool) -> Cuda {
+    /// With the phase in which the last child was cut off.
+    fn every_gpu(&self, head_start: bool) -> (Cuda, Option<Phase>) {
         let mut cuda = Cuda { observed: true, ..Default::default() };
         let mut skip_runtime = false;
         loop {
@@ -57,7 +53,7 @@ impl CudaRun<'_> {
             skip_runtime |= runtime_died;
             let advanced = runtime_died || cuda.gpus.len() > done_before;
             if cuda.gpus.len() >= count {
-                return cuda;
+                return (cuda, stopped_in);
             }
             if !advanced || self.session.remaining().is_zero() {
                 let failure = Some(Failure::new(Step::other("its test"), Problem::OutOfTime));
@@ -67,7 +63,7 @@ impl CudaRun<'_> {
                     ..Default::default()
                 });
                 cuda.gpus.extend(untested);
-                return cuda;
+                return (cuda, stopped_in);
             }
         }
     }
@@ -80,15 +76,22 @@ impl CudaRun<'_> {
         let mut phase = Phase::Driver;
         let stopped_in = loop {
             let more_to_do = match phase {
-                Phase::Driver => false,
+                Phase::Driver | Phase::HeadStart => false,
                 Phase::Runtime => true,
                 Phase::Gpu(index, _) => index + 1 < cuda.driver.gpu_count,
             };
-            match probe.next(|began| self.give_up_at(began, more_to_do)) {
+            let give_up_at = |began| match phase {
+                Phase::HeadStart => began + HEAD_START_PATIENCE,
+                _ => self.give_up_at(began, more_to_do),
+            };
+            match probe.next(give_up_at) {
                 Next::Event(Event::Ready) => {
                     let plan = self.briefing.plan.wait().clone();
                     let runtime = plan.runtime.filter(|_| !skip_runtime);
-                    let head_start = head_start && plan.head_start && suits_head_start(cuda);
+                    let head_start = head_start
+                        && plan.head_start
+                        && suits_head_start(cuda)
+                        && self.session.remaining() > HEAD_START_RESERVE;
                     probe.send(&Plan { runtime, head_start, first_gpu: cuda.gpus.len(), ..plan });
                 }
                 Next::Event(Event::Enter(next)) => phase = next,
@@ -99,13 +102,17 @@ impl CudaRun<'_> {
                     *gpu_at(cuda, index) = gpu;
                 }
                 Next::Event(Event::Call { name, code }) => {
-                    let gpu = if let Phase::Gpu(index, _) = phase { Some(index) } else { None };
+                    let gpu = match phase {
+                        Phase::Gpu(index, _) => Some(index),
+                        Phase::HeadStart => Some(0),
+                        Phase::Driver | Phase::Runtime => None,
+                    };
                     cuda.calls.push(Call { name, gpu, code });
                 }
                 Next::Event(_) => {}
                 Next::Done => break None,
                 Next::Interrupted(failure) => {
-                    if is_first || matches!(phase, Phase::Gpu(..)) {
+                    if is_first || matches!(phase, Phase::Gpu(..) | Phase::HeadStart) {
                         blame(cuda, phase, failure);
                     }
                     break Some(phase);
@@ -126,6 +133,11 @@ impl CudaRun<'_> {
         };
         deadline.min(began + share.max(Duration::from_millis(400)))
     }
+}
+
+fn has_crash(cuda: &Cuda) -> bool {
+    let mut failures = cuda.gpus.iter().flat_map(CudaGpu::failures);
+    failures.any(|it| matches!(it.problem, Problem::Crashed { .. } | Problem::Exited { .. }))
 }
 
 /// It has been seen to work only with one GPU, and from CUDA 13 on.
@@ -181,6 +193,10 @@ fn blame(cuda: &mut Cuda, phase: Phase, failure: Failure) {
     match phase {
         Phase::Driver => cuda.driver.failure = Some(failure),
         Phase::Runtime => cuda.runtime.get_or_insert_default().failure = Some(failure),
+        Phase::HeadStart => {
+            let step = Step::other("cuDevicePrimaryCtxRetain or cuLibraryLoadData");
+            gpu_at(cuda, 0).failure = Some(Failure { step, ..failure })
+        }
         Phase::Gpu(index, None) => gpu_at(cuda, index).failure = Some(failure),
         Phase::Gpu(index, Some(route)) => {
             gpu_at(cuda, index).runs.push(CanaryRun { route, failure: Some(failure) })

@@ -1,6 +1,5 @@
 //! One look at an environment: its files, NVML and the canary, all at once.
 
-use super::beside::beside;
 use super::cuda::{Briefing, CudaRun};
 use super::inspect::InspectReader;
 use super::modules::read_modules;
@@ -11,6 +10,7 @@ use crate::catalog::libraries::DRIVER;
 use crate::catalog::variables;
 use crate::diagnosis::rules::access::job::JOB_WITHOUT_GPU;
 use crate::facts::*;
+use crate::host::beside;
 use crate::probe::Session;
 use crate::probe::cuda::check::Plan;
 

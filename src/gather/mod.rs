@@ -2,7 +2,6 @@
 //! environment as an argument: the doctor's own variables play no part.
 
 pub mod acknowledgements;
-mod beside;
 mod blame;
 mod check;
 mod children;
@@ -29,7 +28,6 @@ mod stuck;
 pub mod subject;
 mod trust;
 
-pub use beside::beside;
 pub use blame::{Start, add_origins};
 pub use check::{BASE_TIMEOUT, Options, files_only, for_inspection, gather, trial};
 pub use children::serve_child;

@@ -2,6 +2,7 @@
 
 use crate::base::Version;
 pub mod attempt;
+mod beside;
 pub mod channel;
 pub mod fs;
 pub mod logging;
@@ -11,6 +12,8 @@ pub mod scratch;
 pub mod signals;
 mod statx;
 pub mod trust;
+
+pub use beside::beside;
 
 /// The version of the C library that the doctor itself runs on.
 pub fn glibc_version() -> Option<Version> {

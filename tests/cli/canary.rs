@@ -73,6 +73,7 @@ fn ptx_is_compiled_beside_the_context_only_where_nothing_is_in_doubt() {
     assert!(!had_head_start(with_compiler("").set("CUDA_MODULE_LOADING", "EAGER")));
     assert!(!had_head_start(with_compiler("").set("FAKE_GPUS", "2")));
     assert!(!had_head_start(&with_compiler("no-library")));
+    assert!(!had_head_start(&with_compiler("slow-context")));
     let foreign = with_faults(1, "");
     foreign.ptx_compiler("driver", "575.57.08");
     assert!(!had_head_start(&foreign));
@@ -81,17 +82,15 @@ fn ptx_is_compiled_beside_the_context_only_where_nothing_is_in_doubt() {
 #[test]
 fn a_head_start_changes_no_diagnosis() {
     for (faults, id) in [
-        ("slow-context,crash-compiler", "ptx-compiler-broken"),
-        ("slow-context,exit-compiler", "ptx-compiler-broken"),
-        ("hang-compiler", "ptx-compiler-broken"),
+        ("crash-compiler", "ptx-compiler-broken"),
+        ("exit-compiler", "ptx-compiler-broken"),
         ("no-compiler", "ptx-compiler-broken"),
         ("no-context", "context-failed"),
         ("crash-context", "driver-crash"),
         ("wrong", "launch-wrong-values"),
     ] {
         for loading in ["LAZY", "EAGER"] {
-            let outcome =
-                with_compiler(faults).set("CUDA_MODULE_LOADING", loading).check(&["--timeout", "4"]);
+            let outcome = with_compiler(faults).set("CUDA_MODULE_LOADING", loading).check(&[]);
             outcome.is(&format!("1 failed {id}"));
         }
     }
@@ -99,7 +98,21 @@ fn a_head_start_changes_no_diagnosis() {
 
 #[test]
 fn a_crash_that_the_second_run_does_not_repeat_is_still_reported() {
-    with_compiler("slow-context,crash-library").check(&["--node-only"]).is("1 failed driver-crash");
+    for faults in ["crash-library", "crash-library,no-compiler"] {
+        let outcome = with_compiler(faults).check(&["--node-only"]);
+        outcome.is("1 failed driver-crash").says("cuDevicePrimaryCtxRetain or cuLibraryLoadData");
+    }
+}
+
+#[test]
+fn a_compiler_that_hangs_in_a_head_start_is_not_taken_for_a_hung_context() {
+    with_compiler("hang-compiler").check(&[]).is("1 failed ptx-compiler-broken");
+}
+
+#[test]
+fn a_context_that_hangs_in_a_head_start_is_named() {
+    let outcome = with_compiler("hang-context").check(&[]);
+    outcome.is("1 failed driver-hang").says("hangs in cuDevicePrimaryCtxRetain");
 }
 
 #[test]

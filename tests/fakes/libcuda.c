@@ -4,6 +4,7 @@
 const char banner[] = "Version " DRIVER ". Copyright nobody";
 
 static int current;
+static volatile int is_compiling;
 
 /* The real number of a visible GPU. An entry is a number, or a UUID that ends in one. */
 static int real(int ordinal)
@@ -64,7 +65,10 @@ int cuDevicePrimaryCtxRetain(void **context, int device)
 {
     misbehave("context", current = device);
     if (has_fault("slow-context", device))
-        usleep(300000);
+        usleep(2500000);
+    /* As the loader's lock would, a compiler that hangs stops the other threads too. */
+    for (usleep(has_fault("hang-compiler", device) ? 200000 : 0); is_compiling && has_fault("hang-compiler", device);)
+        pause();
     *context = (void *)(size_t)(device + 1);
     return has_fault("no-context", device) ? 999 : 0;
 }
@@ -89,6 +93,7 @@ int cuModuleLoadData(void **module, const char *image)
 
 int cuLibraryLoadData(void **library, const char *image)
 {
+    is_compiling = 1;
     misbehave("library", current);
     return has_fault("no-library", current) ? 801 : cuModuleLoadData(library, image);
 }

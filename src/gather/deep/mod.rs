@@ -3,7 +3,6 @@
 pub mod build;
 mod curves;
 
-use super::beside::beside;
 use super::kernel::KernelReader;
 use super::nvml;
 use crate::base::lists;
@@ -12,6 +11,7 @@ use crate::facts::{
     CudaGpu, Deep, DeepGpu, DeepTest, Environment, Facts, Failure, NvmlGpu, PeerCopy, Problem, Slowdown,
     Step, Throttle,
 };
+use crate::host::beside;
 use crate::host::signals;
 use crate::probe::cuda::deep::{DeepTask, Event};
 use crate::probe::cuda::peers;

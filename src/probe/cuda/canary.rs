@@ -7,7 +7,7 @@ use crate::catalog::architectures::{TEGRA, sm_of};
 use crate::facts::{Failure, Problem, Step};
 use std::ffi::CStr;
 
-pub const NAME: &CStr = c"canary";
+const NAME: &CStr = c"canary";
 pub const PTX: &[u8] = include_bytes!("../../../probes/canary/built/canary.ptx");
 
 macro_rules! cubins {
@@ -32,6 +32,17 @@ pub fn precompiled_for(capability: &Version, driver_cuda: &Version) -> Option<&'
 
 pub fn load(driver: Driver, image: &[u8]) -> Outcome<Handle> {
     driver.function(driver.load_module(image)?, NAME)
+}
+
+/// The library, for [`load_compiled`].
+pub fn compile(driver: Driver) -> Option<Handle> {
+    driver.compile_unannounced(PTX, NAME)
+}
+
+/// Any refusal is left for the plain load to meet and to report.
+pub fn load_compiled(driver: Driver, library: Handle) -> Option<Handle> {
+    let mut module = Handle::default();
+    driver.cuLibraryGetModule(&mut module, library).and_then(|()| driver.function(module, NAME)).ok()
 }
 
 /// Poisons a buffer, launches, and checks every word. `transport` moves the data.

@@ -3,10 +3,10 @@
 use super::api::{Driver, Handle, Outcome, Runtime, implausible};
 use super::canary;
 use super::events::{Event, Phase};
-use super::head_start::HeadStart;
 use crate::base::{PciAddress, Version};
 use crate::facts;
 use crate::facts::{CanaryRun, CudaGpu, Failure, GpuUuid, Purpose, Route, Step};
+use crate::host::beside;
 use crate::probe::child;
 use crate::probe::task::Task;
 use serde::{Deserialize, Serialize};
@@ -146,18 +146,31 @@ impl Bench<'_> {
         if gpu.left_alone || !self.plan.launch {
             return Ok(());
         }
-        let head_start = self.plan.head_start.then(|| HeadStart::begin(self.driver)).flatten();
-        // The primary context is the one that the runtime uses, so one serves both.
-        let mut context = Handle::default();
-        self.driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
-        self.driver.cuCtxSetCurrent(context)?;
-        self.run_routes(gpu, canary::precompiled_for(&capability, self.driver_cuda), head_start);
+        let library = self.make_context(gpu.index, device)?;
+        self.run_routes(gpu, canary::precompiled_for(&capability, self.driver_cuda), library);
         emit(Event::Enter(Phase::Gpu(gpu.index, None)));
         if !is_last {
             // Gives the memory back early. A GPU that cannot has already failed a run.
             let _ = self.driver.cuDevicePrimaryCtxReset(device);
         }
         Ok(())
+    }
+
+    /// Gives the PTX as a library, if it was compiled meanwhile.
+    fn make_context(&self, index: usize, device: i32) -> Outcome<Option<Handle>> {
+        // The primary context is the one that the runtime uses, so one serves both.
+        let make = || {
+            let mut context = Handle::default();
+            self.driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
+            self.driver.cuCtxSetCurrent(context)
+        };
+        if !self.plan.head_start {
+            return make().map(|()| None);
+        }
+        emit(Event::Enter(Phase::HeadStart));
+        let (library, made) = beside(|| canary::compile(self.driver), make);
+        emit(Event::Enter(Phase::Gpu(index, None)));
+        made.map(|()| library)
     }
 
     fn describe(&self, gpu: &mut CudaGpu, device: i32) -> Outcome<Version> {
@@ -188,12 +201,14 @@ impl Bench<'_> {
     }
 
     /// PTX goes last where it can, since a broken PTX compiler may crash the process.
-    fn run_routes(&self, gpu: &mut CudaGpu, precompiled: Option<&[u8]>, mut head_start: Option<HeadStart>) {
+    fn run_routes(&self, gpu: &mut CudaGpu, precompiled: Option<&[u8]>, library: Option<Handle>) {
         let mut runtime = self.runtime;
         for (route, image) in [(Route::Precompiled, precompiled), (Route::Ptx, Some(canary::PTX))] {
             let Some(image) = image else { continue };
             let kernel = attempt(gpu, route, || {
-                let compiled = head_start.take_if(|_| route == Route::Ptx).and_then(HeadStart::kernel);
+                let compiled = library
+                    .filter(|_| route == Route::Ptx)
+                    .and_then(|it| canary::load_compiled(self.driver, it));
                 let kernel = compiled.map_or_else(|| canary::load(self.driver, image), Ok)?;
                 canary::run(self.driver, kernel, &self.driver).map(|()| kernel)
             });

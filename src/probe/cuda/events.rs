@@ -23,4 +23,6 @@ pub enum Phase {
     Driver,
     Runtime,
     Gpu(usize, Option<Route>),
+    /// One thread makes the context while another compiles the PTX, so either may be to blame.
+    HeadStart,
 }

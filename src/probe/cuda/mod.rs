@@ -6,7 +6,6 @@ mod canary;
 pub mod check;
 pub mod deep;
 pub mod events;
-mod head_start;
 mod load;
 pub mod pattern;
 pub mod peers;

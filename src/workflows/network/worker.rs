@@ -37,7 +37,7 @@ impl Worker<'_> {
                 Order::Exit(code) => return Some(code),
                 Order::Call([next, previous]) => {
                     let own = self.listener.as_ref().and_then(|it| it.local_addr().ok());
-                    let (next, previous) = crate::gather::beside(|| call(next, own), || call(previous, own));
+                    let (next, previous) = crate::host::beside(|| call(next, own), || call(previous, own));
                     reply(Reply::Called([next, previous]));
                 }
                 _ => {}
