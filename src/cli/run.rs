@@ -9,13 +9,12 @@ use crate::facts::{Environment, Method, Role, Run};
 use crate::formats::launcher;
 use crate::gather;
 use crate::gather::run::{Request, Unread, Untraceable};
-use crate::host::signals;
+use crate::host::{program, signals};
 use crate::probe::Session;
 use crate::workflows::investigate;
 use anyhow::Result;
 use std::ffi::OsString;
 use std::io::Write;
-use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -132,7 +131,7 @@ pub fn run(arguments: &Arguments, common: &Common, environment: &Environment) ->
 fn without_report(error: anyhow::Error, command: &[OsString]) -> Result<u8> {
     if error.is::<Untraceable>() {
         complain(&error.to_string());
-        return Err(std::process::Command::new(&command[0]).args(&command[1..]).exec().into());
+        return Err(program::exec(std::process::Command::new(&command[0]).args(&command[1..])).into());
     }
     let Some(unread) = error.downcast_ref::<Unread>().filter(|it| it.status != 0) else { return Err(error) };
     complain(&unread.to_string());

@@ -111,6 +111,8 @@ fn each_signal_arrives_once_whoever_else_was_sent_it() {
         void add(int signal) { count++; }
         int main(void) {
             for (int number = 1; number <= 64; number++) signal(number, add);
+            sigset_t none = {0};
+            sigprocmask(SIG_SETMASK, &none, NULL);
             fclose(fopen("ready", "w"));
             for (int turn = 0; !count && turn < 5000; turn++) usleep(1000);
             for (int turn = 0; turn < 30; turn++) usleep(10000);
@@ -119,7 +121,7 @@ fn each_signal_arrives_once_whoever_else_was_sent_it() {
         &[],
     );
     let arrivals = |setup: &str, signal: &str, whom: &str| {
-        let script = format!(r#"{setup} exec "$0" run -q -o /dev/null "$1""#);
+        let script = format!(r#"exec /usr/bin/env {setup} "$0" run -q -o /dev/null "$1""#);
         let mut doctor =
             scene.command("/bin/sh", &["-c", &script, DOCTOR, &counter]).process_group(0).spawn().unwrap();
         assert!(eventually(|| std::fs::remove_file(scene.path("ready")).is_ok()));
@@ -127,30 +129,79 @@ fn each_signal_arrives_once_whoever_else_was_sent_it() {
         doctor.wait().unwrap().code()
     };
     for whom in ["-", ""] {
-        for signal in ["TERM", "40", "XCPU", "PIPE", "SEGV", "BUS", "ILL", "FPE", "SYS", "16"] {
+        for signal in ["TERM", "40", "XCPU", "PIPE", "SEGV", "BUS", "ILL", "FPE", "SYS", "16", "CHLD"] {
             assert_eq!(arrivals("", signal, whom), Some(1), "{signal} to {whom}PID");
         }
-        assert_eq!(arrivals("trap '' HUP;", "HUP", whom), Some(1), "an ignored HUP to {whom}PID");
+        assert_eq!(arrivals("--ignore-signal=HUP", "HUP", whom), Some(1), "an ignored HUP to {whom}PID");
+        assert_eq!(arrivals("--block-signal=TERM", "TERM", whom), Some(1), "a blocked TERM to {whom}PID");
     }
 }
 
 #[test]
-fn what_the_caller_ignored_or_closed_stays_so() {
+fn what_the_caller_ignored_blocked_or_closed_stays_so() {
     let scene = Scene::new();
-    let seen = |prefix: &str| {
-        let look =
-            "/bin/grep SigIgn /proc/self/status; for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && echo $n; done";
-        let script = format!(r#"trap '' HUP PIPE USR1 TTOU 40; exec {prefix} /bin/sh -c '{look}' <&- 2>&-"#);
-        Outcome::of(&mut scene.command("/bin/sh", &["-c", &script, DOCTOR])).stdout
-    };
-    assert!(seen("").ends_with("\n1\n"));
-    assert_eq!(seen(r#""$0" run"#), seen(""));
+    let look = scene.build(
+        "look",
+        r#"#include <fcntl.h>
+        #include <signal.h>
+        #include <stdio.h>
+        int main(void) {
+            sigset_t blocked;
+            sigprocmask(SIG_BLOCK, NULL, &blocked);
+            for (int number = 1; number <= 64; number++) {
+                if (signal(number, SIG_DFL) == SIG_IGN) printf("ignored %d, ", number);
+                if (sigismember(&blocked, number) == 1) printf("blocked %d, ", number);
+            }
+            for (int stream = 0; stream < 3; stream++)
+                if (fcntl(stream, F_GETFD) < 0) printf("closed %d, ", stream);
+        }"#,
+        &[],
+    );
+    // Under the limit, the tracer cannot be written and the program runs untraced.
+    for (limit, doctor) in [("unlimited", ""), ("unlimited", r#""$0" run"#), ("8", r#""$0" run"#)] {
+        let signals = "--default-signal --ignore-signal=HUP,PIPE,CHLD,TTOU,40 --block-signal=USR2";
+        let script = format!(r#"ulimit -f {limit}; exec /usr/bin/env {signals} {doctor} "$1" <&- 2>&-"#);
+        assert_eq!(
+            Outcome::of(&mut scene.command("/bin/sh", &["-c", &script, DOCTOR, &look])).stdout,
+            "ignored 1, blocked 12, ignored 13, ignored 17, ignored 22, ignored 40, closed 0, closed 2, ",
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn a_signal_for_the_programs_parent_reaches_the_caller() {
+    for then in ["/bin/sleep 0.3", ":"] {
+        let script = format!(
+            r#"trap 'echo caller' USR1; "$0" run /bin/sh -c 'kill -USR1 $PPID; {then}; echo program'"#
+        );
+        let outcome =
+            Outcome::of(&mut Scene::new().command("/bin/sh", &["-c", &format!("{script}; echo $?"), DOCTOR]));
+        assert_eq!(outcome.stdout, "program\ncaller\n0\n");
+    }
+}
+
+#[test]
+fn a_queued_signal_keeps_its_value() {
+    let scene = Scene::new();
+    let program = scene.build(
+        "program",
+        r#"#include <signal.h>
+        #include <unistd.h>
+        void leave(int signal, siginfo_t *info, void *context) { _exit(info->si_value.sival_int); }
+        int main(void) {
+            pid_t doctor = getppid();
+            sigaction(40, &(struct sigaction){.sa_sigaction = leave, .sa_flags = SA_SIGINFO}, 0);
+            return fork() ? sleep(5) : sigqueue(doctor, 40, (union sigval){77});
+        }"#,
+        &[],
+    );
+    assert_eq!(scene.run(&["run", &program]).code, 77);
 }
 
 #[test]
 fn a_signal_that_the_caller_ignores_does_not_count_as_the_jobs_end() {
-    let script =
-        r#"trap '' HUP; exec "$0" run --json -o /dev/stdout /bin/sh -c 'kill -HUP $PPID; /bin/sleep 0.2'"#;
+    let script = r#"trap '' HUP; exec "$0" run --json -o /dev/stdout /bin/sh -c '(kill -HUP $PPID) & wait; /bin/sleep 0.2'"#;
     let outcome = Outcome::of(&mut Scene::new().command("/bin/sh", &["-c", script, DOCTOR]));
     assert_eq!((outcome.code, &outcome.json()["facts"]["run"]["was_interrupted"]), (0, &false.into()));
 }

@@ -1,5 +1,6 @@
 //! A shell knows only the doctor, so the doctor stops when the program does, and hands on the terminal.
 
+use super::caught::Action;
 use rustix::fs::FileType;
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, getpgid, getpid, getsid, kill_process_group, waitid,
@@ -13,15 +14,6 @@ pub struct JobControl {
     terminal: Option<File>,
 }
 
-/// Runs `work` with `signal` treated so, where the relay would catch it.
-fn with_action(signal: i32, action: libc::sighandler_t, work: impl FnOnce()) {
-    // SAFETY: the action is no handler, and the earlier one is put back.
-    let earlier = unsafe { libc::signal(signal, action) };
-    work();
-    // SAFETY: as above.
-    unsafe { libc::signal(signal, earlier) };
-}
-
 impl JobControl {
     pub fn of(program: Pid) -> Self {
         let is_piped = rustix::fs::fstat(std::io::stdout())
@@ -32,7 +24,10 @@ impl JobControl {
 
     fn move_terminal(&self, from: Pid, to: Pid) -> bool {
         let terminal = self.terminal.as_ref().filter(|it| tcgetpgrp(it) == Ok(from));
-        terminal.inspect(|it| with_action(libc::SIGTTOU, libc::SIG_IGN, || _ = tcsetpgrp(it, to))).is_some()
+        let Some(terminal) = terminal else { return false };
+        let _ignored = Action::ignoring(libc::SIGTTOU);
+        let _ = tcsetpgrp(terminal, to);
+        true
     }
 
     pub fn follow(&self) {
@@ -46,8 +41,9 @@ impl JobControl {
             waitid(WaitId::Pid(self.program), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG).ok().flatten();
         // Whoever sent SIGSTOP would continue only the program.
         if let Some(signal) = stop.and_then(|it| it.stopping_signal()).filter(|it| *it != libc::SIGSTOP) {
+            let _stops = Action::by_default(signal);
             // SAFETY: takes no pointer.
-            with_action(signal, libc::SIG_DFL, || _ = unsafe { libc::raise(signal) });
+            unsafe { libc::raise(signal) };
         }
     }
 }

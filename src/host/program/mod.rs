@@ -1,5 +1,6 @@
 //! Running the user's own program, which keeps its streams, terminal and signals.
 
+mod caught;
 mod family;
 mod inherited;
 mod job_control;
@@ -29,6 +30,18 @@ pub struct Finished {
     /// By process number, the programs that were seen with libcuda and without the tracer.
     pub untraced: BTreeMap<u32, FilePath>,
     pub outlived: Vec<FilePath>,
+}
+
+/// Becomes the program, and returns only if that fails.
+pub fn exec(command: &mut Command) -> std::io::Error {
+    // SAFETY: this makes system calls only.
+    unsafe {
+        command.pre_exec(|| {
+            inherited::restore();
+            Ok(())
+        })
+    }
+    .exec()
 }
 
 /// `libraries` are the audit library and the tracer. `lingers` is called once if the program goes on after it was told to end.
@@ -69,7 +82,9 @@ pub fn run(
             lingers();
         }
     };
-    let was_interrupted = relay.has_heard_end() || status.signal().is_some_and(|it| !signals::is_crash(it));
+    relay.finish(program);
+    let was_interrupted =
+        relay.told_to_end.is_some() || status.signal().is_some_and(|it| !signals::is_crash(it));
     // A launcher that ends the job must not cost this rank its report.
     signals::defer();
     let outlived = family.remaining(&relay.witnesses());
