@@ -74,9 +74,11 @@ impl Query {
         // A paste may have lost its indentation, and then a heading holds until the next.
         self.path.retain(|it| it.0 < depth || (depth == 0 && value.is_some()));
         self.enter(depth, key);
-        value.into_iter().for_each(|it| self.set(it, nvml));
-        self.path.truncate(self.path.len() - usize::from(value.is_some()));
-        value.and(None)
+        let (value, before) = (value?, self.gpu.map(|it| nvml.gpus[it].clone()));
+        self.set(value, nvml);
+        self.path.pop();
+        // A heading alone may be any log's line. A part is known once it has said something of a GPU.
+        (self.gpu.map(|it| &nvml.gpus[it]) != before.as_ref()).then_some(())
     }
 
     fn enter(&mut self, depth: usize, name: &str) {

@@ -29,6 +29,26 @@ fn alarms(text: &str) -> String {
 }
 
 #[test]
+fn each_log_is_a_node_of_a_fleet_with_the_verdict_that_it_has_alone() {
+    let (scene, folder) = (Scene::new(), format!("{ROOT}/tests/logs"));
+    for file in std::fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()) {
+        let copy = scene.copy("nodes/node.log", &file);
+        let alone = scene.run(&["explain", "--json", &copy]);
+        if alone.stdout.is_empty() {
+            assert_eq!(scene.run(&["fleet", &scene.path("nodes")]).code, 2, "{file:?}");
+            continue;
+        }
+        let alone = alone.json()["verdict"].clone();
+        assert_eq!(scene.run(&["replay", "--json", &copy]).json()["verdict"], alone, "{file:?}");
+        assert_eq!(
+            scene.run(&["fleet", "--json", &scene.path("nodes")]).json()["nodes"][0]["verdict"],
+            alone,
+            "{file:?}"
+        );
+    }
+}
+
+#[test]
 fn each_log_leads_with_its_cause_however_it_was_saved() {
     for (name, words) in [
         (
