@@ -124,6 +124,18 @@ fn a_file_that_is_no_program_gets_one_line() {
 }
 
 #[test]
+fn each_cubin_in_a_folder_is_judged() {
+    let scene = Scene::new();
+    for name in ["sm_80.cubin", "sm_90.cubin"] {
+        scene
+            .copy(&format!("kernels/{name}"), format!("{}/probes/canary/built/{name}", crate::support::ROOT));
+    }
+    let outcome = scene.inspect(&scene.path("kernels"), &["--gpu", "H100"]);
+    outcome.is("1 skipped no-code-for-gpu").says("sm_80.cubin");
+    assert_eq!(outcome.json()["predictions"].as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn a_program_that_does_not_load_is_explained_by_run_too() {
     let mut scene = Scene::with_fake_gpu();
     let runtime = scene.toolkit("other", 12090) + "/lib64";

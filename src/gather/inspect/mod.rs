@@ -125,17 +125,26 @@ impl Reader for InspectReader {
     }
 }
 
+fn is_device_code(path: &FilePath) -> bool {
+    [".cubin", ".fatbin"].iter().any(|it| path.name().ends_with(it))
+}
+
 /// Each once, whatever links lead to it.
 fn cuda_files_in(folder: &FilePath) -> Vec<FilePath> {
     let mut seen = std::collections::BTreeSet::new();
     let is_code = |path: &FilePath| {
         (path.name().contains(".so") || fs::is_executable(path)) && !path.as_str().contains("/stubs/")
     };
-    let files = FOLDER_PATTERNS.iter().flat_map(|it| fs::matches(folder, it)).filter(is_code);
+    let files = FOLDER_PATTERNS
+        .iter()
+        .flat_map(|it| fs::matches(folder, it))
+        .filter(|it| is_code(it) || is_device_code(it));
     files
         .filter(|it| {
             seen.insert(fs::real(it))
-                && (libraries::is_of_cuda(it.name()) || extensions::needs_of(it).is_some())
+                && (is_device_code(it)
+                    || libraries::is_of_cuda(it.name())
+                    || extensions::needs_of(it).is_some())
         })
         .take(MOST_IN_FOLDER)
         .collect()
@@ -157,7 +166,7 @@ fn plug_ins_of(program: &FilePath) -> Vec<FilePath> {
     for stem in needed.iter().filter_map(|it| it.split_once(".so")) {
         files.extend(fs::matches(real.parent(), &format!("{}[-_]cuda*.so", stem.0)));
     }
-    files.retain(|it| !libraries::is_of_cuda(it.name()));
+    files.retain(|it| !libraries::is_of_cuda(it.name()) && !is_device_code(it));
     crate::base::lists::distinct(files)
 }
 
