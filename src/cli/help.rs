@@ -29,6 +29,17 @@ fn unheeded(command: &str) -> &'static str {
     }
 }
 
+/// What `--timeout` means, for the commands where it is not the check's deadline.
+fn own_timeout(command: &str) -> Option<&'static str> {
+    Some(match command {
+        "bisect" => "Count a run as failed after this time [default: 60]",
+        "network" => "End the test within this time [default: 240]",
+        "fleet" => "With --nodes: end each node's check within this time [default: 55, and more with --deep]",
+        "modules" => "End each module's check, and the search for modules, within this time",
+        _ => return None,
+    })
+}
+
 /// For showing only: each command has the common flags as its own.
 pub fn tailored(cli: Command) -> Command {
     let common: Vec<_> =
@@ -51,7 +62,10 @@ pub fn tailored(cli: Command) -> Command {
         let unheeded: Vec<&str> = unheeded(command.get_name()).split(' ').collect();
         let formats = formats_of(command.get_name()).iter().filter_map(ValueEnum::to_possible_value);
         let own = common.iter().map(|it| it.clone().hide(unheeded.contains(&it.get_id().as_str())));
-        command.args(own).mut_arg("format", |it| it.value_parser(PossibleValuesParser::new(formats)))
+        let timeout = own_timeout(command.get_name());
+        let command =
+            command.args(own).mut_arg("format", |it| it.value_parser(PossibleValuesParser::new(formats)));
+        command.mut_arg("timeout", |it| timeout.into_iter().fold(it, clap::Arg::help))
     })
 }
 

@@ -257,3 +257,9 @@ fn an_older_library_over_a_modules_gets_its_line() {
         .is("0 proven library-overridden:launch")
         .says(&format!("{file}:1"));
 }
+
+#[test]
+fn a_start_up_file_that_is_read_only_in_part_is_named() {
+    let (mut scene, file, old) = origins::with_login("/bin/bash", &"# filler\n".repeat(130_000));
+    scene.prepend("LD_LIBRARY_PATH", old).check(&[]).says(&file).says("read only as far as 1 MiB");
+}

@@ -152,7 +152,12 @@ impl<'a> Walk<'a> {
             return;
         }
         let text = match fs::read_start(file, FILE_LIMIT) {
-            Ok(bytes) => text::from_bytes(&bytes),
+            Ok(bytes) => {
+                if bytes.len() as u64 == FILE_LIMIT {
+                    self.note(file.to_string(), "was read only as far as 1 MiB".to_owned());
+                }
+                text::from_bytes(&bytes)
+            }
             Err(error) if error.kind() == ErrorKind::TimedOut || real.as_str() == "/dev/null" => return,
             Err(error) => return self.note(file.to_string(), format!("could not be read: {error}")),
         };
