@@ -133,6 +133,15 @@ fn each_cubin_in_a_folder_is_judged() {
     let outcome = scene.inspect(&scene.path("kernels"), &["--gpu", "H100"]);
     outcome.is("1 skipped no-code-for-gpu").says("sm_80.cubin");
     assert_eq!(outcome.json()["predictions"].as_array().unwrap().len(), 2);
+
+    // A library beside them picks its own.
+    scene.library(
+        "kernels/libpicker.so",
+        "",
+        &[&format!("{}/libcuda.so.1", scene.driver("driver", "580.65.06", 13000))],
+    );
+    let beside = scene.inspect(&scene.path("kernels"), &["--gpu", "H100"]);
+    assert!(!beside.says("libpicker.so").stdout.contains(".cubin"));
 }
 
 #[test]

@@ -110,7 +110,11 @@ impl Reader for InspectReader {
             {
                 return vec![of_python(&path, install)];
             }
-            let within = cuda_files_in(&path);
+            let mut within = cuda_files_in(&path);
+            // Beside a program or a library, they are often one for each GPU, of which it picks its own.
+            if within.is_empty() {
+                within = device_code_in(&path);
+            }
             if !within.is_empty() {
                 return within.into_iter().map(of_one).collect();
             }
@@ -125,29 +129,24 @@ impl Reader for InspectReader {
     }
 }
 
-fn is_device_code(path: &FilePath) -> bool {
-    [".cubin", ".fatbin"].iter().any(|it| path.name().ends_with(it))
+/// Each once, whatever links lead to it.
+fn files_in(folder: &FilePath, is_wanted: impl Fn(&FilePath) -> bool) -> Vec<FilePath> {
+    let mut seen = std::collections::BTreeSet::new();
+    let files = FOLDER_PATTERNS.iter().flat_map(|it| fs::matches(folder, it));
+    files.filter(|it| is_wanted(it) && seen.insert(fs::real(it))).take(MOST_IN_FOLDER).collect()
 }
 
-/// Each once, whatever links lead to it.
+fn device_code_in(folder: &FilePath) -> Vec<FilePath> {
+    files_in(folder, |path| [".cubin", ".fatbin"].iter().any(|it| path.name().ends_with(it)))
+}
+
 fn cuda_files_in(folder: &FilePath) -> Vec<FilePath> {
-    let mut seen = std::collections::BTreeSet::new();
     let is_code = |path: &FilePath| {
         (path.name().contains(".so") || fs::is_executable(path)) && !path.as_str().contains("/stubs/")
     };
-    let files = FOLDER_PATTERNS
-        .iter()
-        .flat_map(|it| fs::matches(folder, it))
-        .filter(|it| is_code(it) || is_device_code(it));
-    files
-        .filter(|it| {
-            seen.insert(fs::real(it))
-                && (is_device_code(it)
-                    || libraries::is_of_cuda(it.name())
-                    || extensions::needs_of(it).is_some())
-        })
-        .take(MOST_IN_FOLDER)
-        .collect()
+    files_in(folder, |it| {
+        is_code(it) && (libraries::is_of_cuda(it.name()) || extensions::needs_of(it).is_some())
+    })
 }
 
 /// The libraries with CUDA code that a program may open as it runs: in a folder named after it, as ollama's
@@ -166,7 +165,7 @@ fn plug_ins_of(program: &FilePath) -> Vec<FilePath> {
     for stem in needed.iter().filter_map(|it| it.split_once(".so")) {
         files.extend(fs::matches(real.parent(), &format!("{}[-_]cuda*.so", stem.0)));
     }
-    files.retain(|it| !libraries::is_of_cuda(it.name()) && !is_device_code(it));
+    files.retain(|it| !libraries::is_of_cuda(it.name()));
     crate::base::lists::distinct(files)
 }
 
