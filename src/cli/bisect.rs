@@ -19,7 +19,7 @@ pub struct Arguments {
     /// A report from a shell in which it works. Its variables are tried first
     #[arg(long, value_name = "REPORT")]
     good: Option<PathBuf>,
-    /// The command that fails. It is run many times, with no input.
+    /// The command that fails. It is run many times, with no input. --timeout limits each run [default: 60]
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }

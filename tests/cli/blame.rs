@@ -263,3 +263,11 @@ fn a_start_up_file_that_is_read_only_in_part_is_named() {
     let (mut scene, file, old) = origins::with_login("/bin/bash", &"# filler\n".repeat(130_000));
     scene.prepend("LD_LIBRARY_PATH", old).check(&[]).says(&file).says("read only as far as 1 MiB");
 }
+
+#[test]
+fn a_script_that_is_read_only_in_part_is_named() {
+    let scene = shadowed();
+    let text = format!("{} --json\nexit $?\n{}", crate::support::DOCTOR, "# filler\n".repeat(130_000));
+    let script = scene.file("job.sh", text);
+    Outcome::of(&mut scene.command("/bin/bash", &[&script])).says(&script).says("read only as far as 1 MiB");
+}

@@ -72,8 +72,7 @@ impl<'a> Walk<'a> {
 
     /// Only as far as its last mention of the doctor, since the rest has not run yet.
     pub fn read_script(&mut self, script: &FilePath, shown_as: &FilePath) {
-        let Ok(bytes) = fs::read_start(script, FILE_LIMIT) else { return };
-        let text = text::from_bytes(&bytes);
+        let Ok(text) = self.text_of(script, shown_as) else { return };
         let runs_doctor = |line: &str| line.contains("cuda-doctor") && !line.trim_start().starts_with('#');
         let last =
             text.lines().enumerate().filter(|it| runs_doctor(it.1)).last().map_or(usize::MAX, |it| it.0 + 1);
@@ -140,6 +139,14 @@ impl<'a> Walk<'a> {
         name.ends_with("PATH") && self.question.culprits.iter().any(|it| it == name)
     }
 
+    fn text_of(&mut self, file: &FilePath, shown_as: &FilePath) -> std::io::Result<String> {
+        let bytes = fs::read_start(file, FILE_LIMIT)?;
+        if bytes.len() as u64 == FILE_LIMIT {
+            self.note(shown_as.to_string(), "was read only as far as 1 MiB".to_owned());
+        }
+        Ok(text::from_bytes(&bytes))
+    }
+
     fn read(&mut self, file: &FilePath, syntax: Syntax, sourced_at: Option<String>) {
         let real = fs::real(file).unwrap_or_else(|| file.clone());
         if self.open.contains(&real) {
@@ -151,13 +158,8 @@ impl<'a> Walk<'a> {
         if self.origins.files_read >= MOST_FILES || !self.visited.insert(real.clone()) {
             return;
         }
-        let text = match fs::read_start(file, FILE_LIMIT) {
-            Ok(bytes) => {
-                if bytes.len() as u64 == FILE_LIMIT {
-                    self.note(file.to_string(), "was read only as far as 1 MiB".to_owned());
-                }
-                text::from_bytes(&bytes)
-            }
+        let text = match self.text_of(file, file) {
+            Ok(text) => text,
             Err(error) if error.kind() == ErrorKind::TimedOut || real.as_str() == "/dev/null" => return,
             Err(error) => return self.note(file.to_string(), format!("could not be read: {error}")),
         };
