@@ -141,7 +141,8 @@ fn each_cubin_in_a_folder_is_judged() {
         &[&format!("{}/libcuda.so.1", scene.driver("driver", "580.65.06", 13000))],
     );
     let beside = scene.inspect(&scene.path("kernels"), &["--gpu", "H100"]);
-    assert!(!beside.says("libpicker.so").stdout.contains(".cubin"));
+    assert_eq!(beside.code, 0);
+    assert!(beside.stdout.contains("libpicker.so") && !beside.stdout.contains(".cubin"));
 }
 
 #[test]
