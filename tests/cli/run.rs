@@ -98,6 +98,10 @@ fn the_doctor_dies_as_the_program_did_after_its_report() {
     }
 }
 
+fn with_signals(setup: &str) -> String {
+    format!("'{}' {setup}", fakes::compiled("with_signals.c", "with-signals", &[]).display())
+}
+
 #[test]
 fn each_signal_arrives_once_whoever_else_was_sent_it() {
     let scene = Scene::new();
@@ -121,7 +125,7 @@ fn each_signal_arrives_once_whoever_else_was_sent_it() {
         &[],
     );
     let arrivals = |setup: &str, signal: &str, whom: &str| {
-        let script = format!(r#"exec /usr/bin/env {setup} "$0" run -q -o /dev/null "$1""#);
+        let script = format!(r#"exec {} "$0" run -q -o /dev/null "$1""#, with_signals(setup));
         let mut doctor =
             scene.command("/bin/sh", &["-c", &script, DOCTOR, &counter]).process_group(0).spawn().unwrap();
         assert!(eventually(|| std::fs::remove_file(scene.path("ready")).is_ok()));
@@ -132,8 +136,8 @@ fn each_signal_arrives_once_whoever_else_was_sent_it() {
         for signal in ["TERM", "40", "XCPU", "PIPE", "SEGV", "BUS", "ILL", "FPE", "SYS", "16", "CHLD"] {
             assert_eq!(arrivals("", signal, whom), Some(1), "{signal} to {whom}PID");
         }
-        assert_eq!(arrivals("--ignore-signal=HUP", "HUP", whom), Some(1), "an ignored HUP to {whom}PID");
-        assert_eq!(arrivals("--block-signal=TERM", "TERM", whom), Some(1), "a blocked TERM to {whom}PID");
+        assert_eq!(arrivals("i1", "HUP", whom), Some(1), "an ignored HUP to {whom}PID");
+        assert_eq!(arrivals("b15", "TERM", whom), Some(1), "a blocked TERM to {whom}PID");
     }
 }
 
@@ -159,8 +163,8 @@ fn what_the_caller_ignored_blocked_or_closed_stays_so() {
     );
     // Under the limit, the tracer cannot be written and the program runs untraced.
     for (limit, doctor) in [("unlimited", ""), ("unlimited", r#""$0" run"#), ("8", r#""$0" run"#)] {
-        let signals = "--default-signal --ignore-signal=HUP,PIPE,CHLD,TTOU,40 --block-signal=USR2";
-        let script = format!(r#"ulimit -f {limit}; exec /usr/bin/env {signals} {doctor} "$1" <&- 2>&-"#);
+        let signals = with_signals("i1 i13 i17 i22 i40 b12");
+        let script = format!(r#"ulimit -f {limit}; exec {signals} {doctor} "$1" <&- 2>&-"#);
         assert_eq!(
             Outcome::of(&mut scene.command("/bin/sh", &["-c", &script, DOCTOR, &look])).stdout,
             "ignored 1, blocked 12, ignored 13, ignored 17, ignored 22, ignored 40, closed 0, closed 2, ",

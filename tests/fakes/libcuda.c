@@ -67,8 +67,11 @@ int cuDevicePrimaryCtxRetain(void **context, int device)
     if (has_fault("slow-context", device))
         usleep(2500000);
     /* As the loader's lock would, a compiler that hangs stops the other threads too. */
-    for (usleep(has_fault("hang-compiler", device) ? 200000 : 0); is_compiling && has_fault("hang-compiler", device);)
-        pause();
+    if (has_fault("hang-compiler", device)) {
+        usleep(200000);
+        while (is_compiling)
+            pause();
+    }
     *context = (void *)(size_t)(device + 1);
     return has_fault("no-context", device) ? 999 : 0;
 }
