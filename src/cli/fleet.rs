@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 /// Enough for eight GPUs without persistence mode.
-const NODE_TIMEOUT: Duration = Duration::from_secs(55);
+pub const NODE_TIMEOUT: Duration = Duration::from_secs(55);
 
 const WITH_NODES: &str = "With --nodes";
 

@@ -1,6 +1,9 @@
 //! What `--help` shows. Every command accepts every common flag, and lists only those that it honours.
 
 use super::common::formats_of;
+use super::fleet::NODE_TIMEOUT;
+use crate::workflows::bisect::command::DEFAULT_LIMIT;
+use crate::workflows::network::DEFAULT_TIMEOUT;
 use clap::builder::{PossibleValuesParser, StyledStr};
 use clap::{Command, ValueEnum};
 use std::fmt::Write;
@@ -30,12 +33,15 @@ fn unheeded(command: &str) -> &'static str {
 }
 
 /// What `--timeout` means, for the commands where it is not the check's deadline.
-fn own_timeout(command: &str) -> Option<&'static str> {
+fn own_timeout(command: &str) -> Option<String> {
     Some(match command {
-        "bisect" => "Count a run as failed after this time [default: 60]",
-        "network" => "End the test within this time [default: 240]",
-        "fleet" => "With --nodes: end each node's check within this time [default: 55, and more with --deep]",
-        "modules" => "End each module's check, and the search for modules, within this time",
+        "bisect" => format!("Count a run as failed after this time [default: {}]", DEFAULT_LIMIT.as_secs()),
+        "network" => format!("End the test within this time [default: {}]", DEFAULT_TIMEOUT.as_secs()),
+        "fleet" => format!(
+            "With --nodes: end each node's check within this time [default: {}, and more with --deep]",
+            NODE_TIMEOUT.as_secs()
+        ),
+        "modules" => "End each module's check, and the search for modules, within this time".to_owned(),
         _ => return None,
     })
 }

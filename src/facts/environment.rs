@@ -32,6 +32,11 @@ impl Environment {
         self.is_on("CUDA_FORCE_PTX_JIT") || self.is_on("CUDA_FORCE_JIT")
     }
 
+    /// The variable that switches the driver's PTX compiler off, if any is on.
+    pub fn jit_off_switch(&self) -> Option<&'static str> {
+        variables::JIT_OFF_SWITCHES.iter().copied().find(|name| self.is_on(name))
+    }
+
     pub fn path(&self, name: &str) -> Option<FilePath> {
         self.non_empty(name).map(FilePath::from)
     }

@@ -77,7 +77,12 @@ impl Failure {
 
     /// Whether the process got no answer at all.
     pub fn is_hang_or_crash(&self) -> bool {
-        matches!(self.problem, Problem::Hung { .. } | Problem::Crashed { .. } | Problem::Exited { .. })
+        matches!(self.problem, Problem::Hung { .. }) || self.is_crash()
+    }
+
+    /// The child ended before its work did.
+    pub fn is_crash(&self) -> bool {
+        matches!(self.problem, Problem::Crashed { .. } | Problem::Exited { .. })
     }
 
     /// True when it says nothing about the machine.

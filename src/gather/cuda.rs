@@ -1,7 +1,7 @@
 //! Drives the CUDA child, and starts another for the GPUs that one could not reach.
 
 use crate::catalog::libraries::{DRIVER, PTX_COMPILER};
-use crate::catalog::variables::{JIT_OFF_SWITCHES, MPS_PIPE, VISIBLE_DEVICES};
+use crate::catalog::variables::{MPS_PIPE, VISIBLE_DEVICES};
 use crate::facts::{Call, CanaryRun, Cuda, CudaGpu, Environment, Failure, Nvml, Problem, Software, Step};
 use crate::probe::cuda::check::{CudaTask, Plan};
 use crate::probe::cuda::events::{Event, Phase};
@@ -136,8 +136,7 @@ impl CudaRun<'_> {
 }
 
 fn has_crash(cuda: &Cuda) -> bool {
-    let mut failures = cuda.gpus.iter().flat_map(CudaGpu::failures);
-    failures.any(|it| matches!(it.problem, Problem::Crashed { .. } | Problem::Exited { .. }))
+    cuda.gpus.iter().flat_map(CudaGpu::failures).any(Failure::is_crash)
 }
 
 /// It has been seen to work only with one GPU, and from CUDA 13 on.
@@ -152,7 +151,7 @@ pub fn trusts_ptx_compiler(software: &Software, environment: &Environment) -> bo
     // Loaded eagerly, code that does not compile would fail the context.
     let is_eager =
         environment.iter().any(|(name, value)| name.starts_with("CUDA_MODULE_") && value != "LAZY");
-    let is_switched = environment.forces_jit() || JIT_OFF_SWITCHES.iter().any(|it| environment.is_on(it));
+    let is_switched = environment.forces_jit() || environment.jit_off_switch().is_some();
     version_of(PTX_COMPILER).is_some_and(|it| Some(it) == version_of(DRIVER)) && !is_eager && !is_switched
 }
 

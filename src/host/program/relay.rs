@@ -86,18 +86,16 @@ impl Relay {
     /// Waits for signals, or for a child's end. `program` must not have been reaped.
     pub fn pass_on(&mut self, program: Pid, patience: Duration) {
         self.catcher.wait(patience);
-        let caught = self.take_caught(program);
-        self.route(caught, program, |_| true);
+        self.route(program, |_| true);
     }
 
     /// Once the program is reaped, only what it sent last has anywhere to go.
     pub fn finish(&mut self, program: Pid) {
-        let mut caught = self.take_caught(program);
-        caught.retain(|it| it.is_from(program));
-        self.route(caught, program, |it| it.is_from(program));
+        self.route(program, |it| it.is_from(program));
     }
 
-    fn route(&mut self, mut caught: Vec<Caught>, program: Pid, is_wanted: impl Fn(&Caught) -> bool) {
+    fn route(&mut self, program: Pid, is_wanted: impl Fn(&Caught) -> bool) {
+        let mut caught: Vec<Caught> = self.take_caught(program).into_iter().filter(&is_wanted).collect();
         if caught.is_empty() {
             return;
         }

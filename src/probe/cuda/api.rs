@@ -96,6 +96,14 @@ impl Driver {
         );
     }
 
+    /// Makes it this thread's. The primary context is the one that the runtime uses, so one serves both.
+    pub fn enter_primary_context(self, device: i32) -> Outcome<Handle> {
+        let mut context = Handle::default();
+        self.cuDevicePrimaryCtxRetain(&mut context, device)?;
+        self.cuCtxSetCurrent(context)?;
+        Ok(context)
+    }
+
     pub fn device_name(self, device: i32) -> Outcome<String> {
         let mut name = [0u8; 256];
         // SAFETY: the capacity given leaves the last byte as a terminator.

@@ -158,19 +158,14 @@ impl Bench<'_> {
 
     /// Gives the PTX as a library, if it was compiled meanwhile.
     fn make_context(&self, index: usize, device: i32) -> Outcome<Option<Handle>> {
-        // The primary context is the one that the runtime uses, so one serves both.
-        let make = || {
-            let mut context = Handle::default();
-            self.driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
-            self.driver.cuCtxSetCurrent(context)
-        };
+        let make = || self.driver.enter_primary_context(device);
         if !self.plan.head_start {
-            return make().map(|()| None);
+            return make().map(|_| None);
         }
         emit(Event::Enter(Phase::HeadStart));
         let (library, made) = beside(|| canary::compile(self.driver), make);
         emit(Event::Enter(Phase::Gpu(index, None)));
-        made.map(|()| library)
+        made.map(|_| library)
     }
 
     fn describe(&self, gpu: &mut CudaGpu, device: i32) -> Outcome<Version> {

@@ -24,10 +24,9 @@ pub fn fresh_seed() -> u32 {
 impl Workbench {
     pub fn on(driver: Driver, ordinal: i32) -> Outcome<Self> {
         const MULTIPROCESSORS: i32 = 16;
-        let (mut device, mut context) = (0, Handle::default());
+        let mut device = 0;
         driver.cuDeviceGet(&mut device, ordinal)?;
-        driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
-        driver.cuCtxSetCurrent(context)?;
+        let context = driver.enter_primary_context(device)?;
         let mut bench =
             Self { driver, device, context, module: driver.load_module(PTX)?, tally: 0, multiprocessors: 0 };
         bench.tally = bench.allocate(64)?;

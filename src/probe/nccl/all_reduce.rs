@@ -58,11 +58,10 @@ struct Member {
 impl AllReduceTask {
     fn join(&self) -> Outcome<Member> {
         let (driver, _) = Driver::open()?;
-        let (mut device, mut context, mut communicator) = (0, Handle::default(), Handle::default());
+        let (mut device, mut communicator) = (0, Handle::default());
         driver.cuInit(0)?;
         driver.cuDeviceGet(&mut device, self.ordinal as i32)?;
-        driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
-        driver.cuCtxSetCurrent(context)?;
+        driver.enter_primary_context(device)?;
         let (nccl, mut id) = (Nccl::open(&self.library)?, UniqueId([0; 128]));
         if self.position == 0 {
             nccl.ncclGetUniqueId(&mut id)?;

@@ -65,10 +65,7 @@ pub const CRASH: Rule = Rule {
     needs: &[Area::Cuda],
     about: "A call into the driver or the runtime crashed or ended the process.",
     check: Failures {
-        takes: |facts, it| {
-            matches!(it.failure.problem, Problem::Crashed { .. } | Problem::Exited { .. })
-                && is_a_librarys(facts, it)
-        },
+        takes: |facts, it| it.failure.is_crash() && is_a_librarys(facts, it),
         describe: |facts, failed| {
             let cause = "The cause is not established. Usually its files are damaged, or come from different versions.";
             let advice = "Compare the versions that `cuda-doctor libs` shows, and install the library again.";

@@ -1,7 +1,6 @@
 //! Only PTX is broken. Programs built with nvcc's defaults need it, so it is an error.
 
 use crate::catalog::libraries::PTX_COMPILER;
-use crate::catalog::variables::JIT_OFF_SWITCHES;
 use crate::diagnosis::blame::unset;
 use crate::diagnosis::culprit;
 use crate::diagnosis::installs::is_right;
@@ -22,10 +21,6 @@ fn ptx_failure(facts: &Facts) -> Option<(&CudaGpu, &Failure)> {
     of_loading.next().filter(|_| !facts.cuda.gpus.iter().any(|gpu| gpu.ran(Route::Ptx)))
 }
 
-fn jit_switch(facts: &Facts) -> Option<&'static str> {
-    JIT_OFF_SWITCHES.iter().copied().find(|name| facts.environment.is_on(name))
-}
-
 pub const JIT_DISABLED: Rule = Rule {
     id: FindingId::new("ptx-jit-disabled"),
     layer: Layer::Launch,
@@ -33,7 +28,7 @@ pub const JIT_DISABLED: Rule = Rule {
     needs: &[Area::Cuda],
     about: "`CUDA_DISABLE_PTX_JIT` or `CUDA_DISABLE_JIT` has switched the driver's PTX compiler off.",
     check: One(|facts| {
-        let ((_, failure), name) = (ptx_failure(facts)?, jit_switch(facts)?);
+        let ((_, failure), name) = (ptx_failure(facts)?, facts.environment.jit_off_switch()?);
         let finding =
             Finding::error(format!("{name} switches the PTX compiler off"), EFFECT).show("answer", failure);
         Some(unset(finding, facts, name).explains([Symptom::Ptx]))
@@ -69,7 +64,7 @@ fn compiler_broken(facts: &Facts) -> Option<Finding> {
     };
     let seems_sound = winner.is_some_and(|it| is_its_own(&it.file));
     let title = match winner {
-        _ if seems_sound && jit_switch(facts).is_some() => return None,
+        _ if seems_sound && facts.environment.jit_off_switch().is_some() => return None,
         None => "the driver's PTX compiler is missing".to_owned(),
         Some(_) if seems_sound => "PTX does not load, and the cause is not established".to_owned(),
         Some(winner) if winner.file.is_usable() => {
@@ -79,7 +74,7 @@ fn compiler_broken(facts: &Facts) -> Option<Finding> {
     };
     let inferred = [Symptom::Ptx, Symptom::Gpu(gpu.key(), Trouble::Work)].into_iter().filter(|_| seems_sound);
     // Switched off, the compiler was never opened. The trial without the switch will open it.
-    let inferred = inferred.chain(jit_switch(facts).map(|_| Symptom::Ptx));
+    let inferred = inferred.chain(facts.environment.jit_off_switch().map(|_| Symptom::Ptx));
     let finding =
         Finding::error(title, EFFECT).show("answer", failure).rests_on(inferred).explains([Symptom::Ptx]);
     let shown =
